@@ -51,7 +51,8 @@ async def add_account(
         raise SetupError(
             f"{name} is the user {shown(stored.username)}. Choose another name, or `account remove {name}`."
         )
-    if account.is_administrator and not (as_owner or (stored and stored.is_administrator)):
+    was_administrator = stored and stored.is_administrator
+    if account.is_administrator and not as_owner and not was_administrator:
         raise SetupError(
             f"Nothing was stored: {shown(account.username)} is a DeepTutor administrator, and would see and change "
             "your own data. Make a standard user in DeepTutor, or add --as-owner if that is what you want."

@@ -114,7 +114,7 @@ class PlainKey:
 
     @cached_property
     def reference(self) -> str:
-        """A slow hash with a fixed salt. A fast hash could reveal a weak key that a person chose."""
+        """The name under which grants and links store this key. It is a slow hash, since the key may be weak."""
         return digest_of(_HASHER.hash(self.text, salt=b"deeptutor-mcp key reference"))
 
 

@@ -78,7 +78,7 @@ class Directory:
         return self.clients().get(name)
 
     def owner_as_caller(self) -> Caller:
-        """The owner, who needs no key over stdio, in a command or through a gateway."""
+        """The owner as a caller with no key. None is needed over stdio, in a command or through a gateway."""
         owner = self.client(OWNER)
         return owner.as_caller(self._settings) if owner else owner_caller(self._settings)
 

@@ -93,7 +93,7 @@ def _name_former_learners(state: Path, unpacked: Path) -> Iterator[str]:
 
 
 def _join_owner_keys(state: Path, unpacked: Path) -> bool:
-    """Add the present owner keys to the backup's, and return True, if both have some.
+    """Add the present owner keys to the backup's. Return False, and change nothing, if either has no owner key.
 
     The owner may already be using a key that the new machine gave them before the restore.
     """

@@ -125,7 +125,8 @@ def _data_folders(settings: Settings, roots: dict[str, Path]) -> dict[str, Path]
 
 def _out_of_reach(settings: Settings, folders: dict[str, Path]) -> Iterator[str]:
     """Yield a sentence for each place with learning data that the backup cannot take in."""
-    if not settings.embedded and settings.home is None and (names_a_deeptutor(settings) or not folders):
+    may_use_another_deeptutor = names_a_deeptutor(settings) or not folders
+    if may_use_another_deeptutor and not settings.embedded and settings.home is None:
         yield (
             f"The learning data of the DeepTutor at {settings.base_url} is not in it, because DEEPTUTOR_HOME is not "
             "set. Set it to the folder that holds that DeepTutor's data folder, or back that up where it runs."

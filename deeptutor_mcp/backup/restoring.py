@@ -169,7 +169,7 @@ def _follow_returning_learners(settings: Settings, unpacked: Path) -> None:
 
 
 def _sign_in_files(settings: Settings, draft: Path, *, replaces: bool) -> dict[Path, Path]:
-    """Return the unpacked password and token files by their places: those missing here, or with `replaces` all."""
+    """Map where each password or token file goes to its unpacked copy. Without `replaces`, existing files stay."""
     files = {}
     for name in ("password_file", "token_file"):
         place = getattr(settings, name)

@@ -123,7 +123,10 @@ def _means_left_out(name: str, value: object, schema: Schema) -> bool:
     # In free text, such as a card about SQL, "null" may well be meant.
     is_free_text = schema["type"] == "string" and "enum" not in schema and not _NOT_FREE_TEXT.fullmatch(name)
     word = value.strip().lower()
-    return not word or (word in _NULL_WORDS and not is_free_text and word not in schema.get("enum", ()))
+    if not word:
+        return True
+    may_be_meant = is_free_text or word in schema.get("enum", ())
+    return word in _NULL_WORDS and not may_be_meant
 
 
 def _explain(problem: ErrorDetails, schema: Schema) -> ToolError:

@@ -36,7 +36,8 @@ def connect(
 ) -> None:
     """Make a client for an app, and print what to paste where. `set` changes its rights later."""
     settings = served_settings()
-    if not tools and app in recipes.USUAL_TOOLS and (not stdio or ALL_TOOLS in settings.tools):
+    is_narrowed_by_settings = stdio and ALL_TOOLS not in settings.tools
+    if app in recipes.USUAL_TOOLS and not tools and not is_narrowed_by_settings:
         tools = [recipes.USUAL_TOOLS[app]]
         remark(f"{app} takes only so many tools, so it gets the {tools[0]} tools. `--tools all` gives it every tool.")
     if stdio:

@@ -95,7 +95,8 @@ def setup(
     if user is None:
         user = has_user_unit() or ((output / "user" / UNIT).exists() and not (output / UNIT).exists())
     own_has_the_port = settings.base_url in (f"http://127.0.0.1:{port}", f"http://localhost:{port}")
-    if (embedded and settings.embedded_port == port) or (not embedded and own_has_the_port):
+    deeptutor_has_the_port = settings.embedded_port == port if embedded else own_has_the_port
+    if deeptutor_has_the_port:
         raise SetupError(f"DeepTutor has port {port}, and must not be exposed. Choose another with --port.")
     if proxy is Proxy.CADDY and public_port in (port, 80):
         raise SetupError(f"Port {public_port} cannot carry HTTPS: it is needed for the service or for certificates.")

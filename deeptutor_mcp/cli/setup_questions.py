@@ -167,7 +167,7 @@ def backup_folder(settings: Settings, given: Path | None, *, may_ask: bool) -> P
 
 
 def wants_local_model(settings: Settings, *, may_ask: bool) -> bool:
-    """Whether to download a local model. One that was in use needs that if its files are gone, as on a new machine."""
+    """Whether to download a local model. A model in use is downloaded again if its files are gone, as after a move."""
     in_use = chosen_model(settings.state_dir)
     if in_use:
         return not in_use.is_whole

@@ -127,7 +127,7 @@ class Worker:
 
 
 class SpareWorker:
-    """At most one worker that is started while a file is on its way, since the start takes as long as 2,000 cards."""
+    """Starts one worker ahead, while a file is on its way. Starting takes as long as reading 2,000 cards."""
 
     def __init__(self, module: str, log_folder: Path) -> None:
         self._module = module

@@ -52,7 +52,7 @@ def label_category(label: str) -> WantedCategory:
 
 
 def _without_nul(name: str) -> str:
-    """DeepTutor's database compares two names only up to a NUL character, and would take them for the same."""
+    """Replace each NUL character, since DeepTutor's database compares two names only up to the first one."""
     return name.replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 

@@ -219,6 +219,9 @@ def _should_send(review: Review, practice: Practice) -> bool:
 
     Other successes are kept back, because DeepTutor ignores elapsed time and would stretch its schedule for them.
     """
+    if review.is_void:
+        return False
+    is_lapse = not is_unaided(review.result)
     is_due = (practice.due_at or 0) <= time.time()
     corrects_a_lapse = practice.last_rating == "again" and review.replaces is not None
-    return not review.is_void and (not is_unaided(review.result) or is_due or corrects_a_lapse)
+    return is_lapse or is_due or corrects_a_lapse

@@ -144,7 +144,8 @@ def _is_busy(base: Base, health: Health) -> bool:
     if not health.is_busy:
         base.busy_since = 0
         return False
-    if not base.busy_since or (health.sign_of_progress != base.last_sign and not health.is_surely_working):
+    has_a_new_sign = health.sign_of_progress != base.last_sign and not health.is_surely_working
+    if has_a_new_sign or not base.busy_since:
         base.busy_since = time.time()
         base.last_sign = health.sign_of_progress
     return health.is_surely_working or abs(time.time() - base.busy_since) < STUCK_SECONDS

@@ -157,7 +157,7 @@ class Publisher:
         self._woken.set()
 
     def _import_again(self) -> None:
-        """The ledger has gone, so DeepTutor's copy must be imported again."""
+        """Plan a new import of DeepTutor's copy, because the ledger has gone."""
         self._is_imported = False
         self._import_began_at = time.monotonic()
         self._import_tried.clear()

@@ -293,7 +293,7 @@ async def _counts_in(api: Api, days: int) -> Counts:
 
 
 def _surplus(in_deeptutor: dict[str, EntryCounts], in_ledger: dict[str, EntryCounts]) -> dict[str, EntryCounts]:
-    """For each material whose counts differ, DeepTutor's less the ledger's. Our own deliveries do not change these."""
+    """DeepTutor's counts minus the ledger's, for each material where they differ. A delivery changes both alike."""
     surplus = {}
     for material_id in {*in_deeptutor, *in_ledger}:
         theirs = in_deeptutor.get(material_id, EntryCounts())

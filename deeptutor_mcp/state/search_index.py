@@ -199,7 +199,7 @@ def _replace(db: sqlite3.Connection, kind: str, container: str, pieces: Sequence
 
 
 def _shard_with_room(db: sqlite3.Connection, kind: str, chars: int) -> int:
-    """A shard with room for so many characters, which are then counted as used."""
+    """A shard with room for `chars` characters, which are then counted as used."""
     found = db.execute("SELECT id FROM shards WHERE kind = ? AND chars < ?", (kind, SHARD_CHARS)).fetchone()
     if found:
         shard = found[0]

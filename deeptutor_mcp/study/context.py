@@ -40,7 +40,7 @@ class StudyContext:
 
     @property
     def scheduler_settings(self) -> SchedulerSettings | None:
-        """None stands for the defaults."""
+        """The settings by which the subject's cards are scheduled, or None for the defaults."""
         return scheduler_settings_of(self.ledger, self.subject)
 
     @property

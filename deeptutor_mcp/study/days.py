@@ -46,7 +46,7 @@ class Calendar:
         return _start_of(self.zone, self.day_starts, day)
 
     def start_after(self, at: float, days: int) -> float:
-        """When the study day begins that comes so many days after that of `at`."""
+        """The start of the study day that comes `days` days after the day of `at`."""
         return self.start_of(self.day_of(at) + timedelta(days=days))
 
     def carried_over(self, due_at: float | None, before: "Calendar") -> float | None:

@@ -27,7 +27,7 @@ def new_subject_id() -> str:
 
 
 def earlier_subject_id(first_name: str) -> str:
-    """Before release 0.3, a subject's id came from its first name."""
+    """The id that a subject had before release 0.3, which was made from the name that it was created with."""
     return digest(normal(first_name), length=10)
 
 

@@ -16,7 +16,7 @@ from deeptutor_mcp.text.likeness import identity_of
 from deeptutor_mcp.text.media_marks import needs_media
 
 DEFAULT_SUBJECT = "General"
-# An item is secure after recall without help on so many different days.
+# An item is secure after recall without help on this many different days.
 SECURE_DAYS = 3
 # The share of due cards that a learner should still know, unless they or their deck say otherwise.
 USUAL_RETENTION = 0.9

@@ -125,7 +125,7 @@ class Queue:
         return Queue(replace(self.context, now=self._timetable.end_of_today), self._tag)
 
     def forecast(self, days: int) -> dict[date, list[Visit]]:
-        """The reviews of so many days from today on, if each day's are done. New cards are not among them."""
+        """The reviews on each of `days` days from today on, if each day's are done. New cards are left out."""
         context = self.context
         visits: dict[date, list[Visit]] = {context.today + ONE_DAY * number: [] for number in range(days)}
         if context.subject.is_archived:

@@ -22,7 +22,7 @@ Key = TypeVar("Key")
 
 # How long after a session has logged a result or a mistake its finish may list that again.
 LATE_FINISH_SECONDS = 7 * DAY_SECONDS
-# A session's record in DeepTutor lists at most so many results, and cuts each question to so many characters.
+# The limits of a session's record in DeepTutor: how many results it lists, and the length of each question.
 MAX_NAMED = 40
 NAME_CHARS = 80
 

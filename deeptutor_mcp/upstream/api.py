@@ -80,7 +80,7 @@ class Api:
         return await self._write("POST", route, ids, data=form)
 
     async def ask(self, route: str, /, *ids: RouteId, body: object) -> Any:
-        """A POST that stores nothing."""
+        """Send a POST that stores nothing, and so is safe to send again."""
         return _payload(await self._read("POST", route, ids, json=body))
 
     async def post(self, route: str, /, *ids: RouteId, body: object) -> Any:

@@ -31,7 +31,7 @@ from deeptutor_mcp.web.pages import handle_page_refusal
 from deeptutor_mcp.web.progress import ProgressPage
 from deeptutor_mcp.web.review import ReviewPage
 
-# A request takes one place in the limit on requests in flight, and one more for each so many bytes of its body.
+# A request takes one place in the limit on requests in flight, and one more per BYTES_PER_PLACE of its body.
 BYTES_PER_PLACE = 256 * 1024
 
 

@@ -26,7 +26,7 @@ def calendar_of(today: date, reviews: dict[str, int], sessions: dict[str, int]) 
 
 
 def weekly_totals(today: date, reviews: dict[str, int], mistakes: dict[str, int]) -> list[Row]:
-    """The reviews and mistakes in spans of seven days, the last of which ends today. Both are counts by date."""
+    """The reviews and mistakes in spans of seven days, the last of which ends today. Both dicts count by date."""
     weeks: list[Row] = [{"ends": today - timedelta(weeks=ago), "reviews": 0, "mistakes": 0} for ago in range(BAR_WEEKS)]
     for name, counts in (("reviews", reviews), ("mistakes", mistakes)):
         for day, count in counts.items():

@@ -35,7 +35,7 @@ class PageLinks:
         return self._reviewer(secret) if page == "review" else self._reader_of_progress(secret)
 
     def _reviewer(self, secret: str) -> Caller | None:
-        """`catalog/rights.py` says what this caller may do."""
+        """The caller behind a review link, or None if the link no longer works. `catalog/rights.py` limits it."""
         link = self._links.find(ReviewLink, secret)
         if link is None or not self._directory.is_working_key(link.client, link.key_reference):
             return None
@@ -69,7 +69,7 @@ class PageLinks:
 
 
 def _cookie_name(page: PageName, caller: Caller) -> str:
-    """Each learner has cookies of their own, since a household may share a tablet."""
+    """Name the page's cookie after the learner, since a household may share a tablet."""
     return f"{page}-{_learner_id(caller)}"
 
 

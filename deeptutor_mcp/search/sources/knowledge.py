@@ -24,6 +24,8 @@ MEANING_SCORE = 0.4
 
 async def search_in(search: Search) -> None:
     call = search.call
+    bases = await call.api.get("/api/knowledge-bases")
+    names = [base["name"] for base in bases]
     files: list[Container] = []
     to_retrieve: list[str] = []
 
@@ -45,8 +47,6 @@ async def search_in(search: Search) -> None:
         if listed and call.runtime.retriever and (base.get("statistics") or {}).get("rag_initialized"):
             to_retrieve.append(name)
 
-    bases = await call.api.get("/api/knowledge-bases")
-    names = [base["name"] for base in bases]
     await search.read_each(bases, list_base)
     try:
         await together(

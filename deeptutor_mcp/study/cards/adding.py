@@ -24,7 +24,7 @@ from deeptutor_mcp.text.spacing import trimmed
 
 # More cards than this in one call are an import.
 MOST_IN_A_CONVERSATION = 20
-# A hint that tells a card apart rules out at most so many other meanings, and cuts each to so many characters.
+# The limits of a hint that tells a card apart: how many other meanings it rules out, and the length of each.
 MOST_RULED_OUT = 4
 HINT_CHARS = 200
 

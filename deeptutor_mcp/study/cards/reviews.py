@@ -92,7 +92,7 @@ def new_review(context: StudyContext, item: Item, result: Result, session_day: S
 
 
 def _session_day_for_an_answer(context: StudyContext) -> SessionDay | None:
-    """A session day needs a stored subject, and answering one of DeepTutor's own questions should not create one."""
+    """The chat's session day. None if the subject is not stored, since one of DeepTutor's questions creates none."""
     return current_session_day(context, is_practice=True) if context.subject.is_stored else None
 
 

@@ -33,7 +33,7 @@ class _Entry(NamedTuple):
 
 
 class SpokenIndex:
-    """A subject's cards and mistakes as they are now, or else those in the bin."""
+    """Finds a subject's cards and mistakes by spoken words. With `in_the_bin`, it finds the deleted ones instead."""
 
     def __init__(self, context: StudyContext, *, in_the_bin: bool = False) -> None:
         self._ledger = context.ledger
@@ -59,7 +59,7 @@ class SpokenIndex:
         return with_deleted(self._ledger, (each.id for each in found[:MOST_NEAREST]))
 
     def read_as(self, said: str) -> list[Item]:
-        """The cards whose front is read aloud as these words. If the tone marks fit only some, those."""
+        """The cards whose front is read aloud as these words. Cards with the same tone marks are preferred."""
         if not _are_plain(_words_in(said)):
             return []
         sound = sound_of(said)

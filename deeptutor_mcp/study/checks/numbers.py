@@ -36,7 +36,9 @@ def is_same_number(one: str, other: str) -> bool | None:
     """Whether two answers have the same value. None if either is no plain number, or if that takes judgement."""
     first = _number_in(one)
     second = _number_in(other)
-    if first is None or second is None or (first.name and second.name and first.name != second.name):
+    if first is None or second is None:
+        return None
+    if first.name and second.name and first.name != second.name:
         return None
     if first.value == second.value:
         may_be_thousands = one.strip().endswith(".000") or other.strip().endswith(".000")

@@ -69,7 +69,7 @@ def outlook_of(points: Sequence[PointAnswers]) -> Outlook | None:
     if answer_count < FEWEST_ANSWERS:
         return None
     estimate = _drawn_towards_the_latest_mock(_estimate(tested), tested)
-    # So many right-or-wrong answers of equal weight would give an estimate that is as certain as this one.
+    # This many right-or-wrong answers of equal weight would give an estimate that is as certain as this one.
     effective_answers = _variance_of_one_answer(estimate.value, answer_count) / estimate.variance
     middle, margin = _wilson(estimate.value, effective_answers)
     # With few answers the estimate can be extreme, while Wilson's middle is drawn too far towards 0.5.

@@ -136,7 +136,7 @@ def is_adopted(ledger: Transaction, kind: str, key: object) -> bool:
 
 
 def was_erased(ledger: Transaction, kind: CopiedKind, key: str) -> bool:
-    """For a row that the ledger lacks, whether it was erased: a delivery or a change of it is still on record."""
+    """Whether a row that the ledger lacks was erased. If so, a delivery or a change of the row is still on record."""
     return DELIVERIES.get(ledger, kind, key) is not None or has_change(ledger, kind, key)
 
 

@@ -62,7 +62,7 @@ def sibling_key(item: Item) -> str:
 
 
 def group_key(mistake: Mistake) -> str:
-    """Mistakes are one misconception if their labels are alike. Without a label, their questions must be alike."""
+    """A key that the mistakes of one misconception share. It is made from the label, or else from the question."""
     return digest(bool(mistake.misconception), likeness_key(mistake.misconception or mistake.front), length=12)
 
 

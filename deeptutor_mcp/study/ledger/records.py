@@ -103,7 +103,7 @@ def day_deadline_was_set(ledger: Transaction, subject_id: str) -> date:
 
 
 def scheduler_settings_of(ledger: Transaction, subject: Subject) -> SchedulerSettings | None:
-    """The subject's deck's settings, with the retention that the learner chose, if any. None if neither has spoken."""
+    """The settings of the subject's imported deck, with any retention that the learner chose. None without either."""
     retention = goal_of(ledger, subject.id).retention
     if retention is None:
         return subject.deck_settings

@@ -14,7 +14,7 @@ from deeptutor_mcp.study.model import SchedulerSettings
 # What Anki allows.
 LOWEST_RETENTION = 0.7
 HIGHEST_RETENTION = 0.99
-# Anki shows parameters to so many places. It stores fewer digits than we do, so more would not survive a round trip.
+# Anki shows parameters to this many places. It stores fewer digits than we do, so more would not survive a round trip.
 _DECIMAL_PLACES = 4
 
 

@@ -29,7 +29,7 @@ from deeptutor_mcp.text.likeness import identity_of
 from deeptutor_mcp.text.media_marks import bare
 from deeptutor_mcp.text.styling import unstyled
 
-# A file's card is compared with at most so many of release 0.2's cards that share a side with it.
+# A file's card is compared with at most this many of release 0.2's cards that share a side with it.
 MOST_COMPARED = 50
 
 # Lists the stored items that may be a file's card.

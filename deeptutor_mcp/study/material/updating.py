@@ -135,7 +135,7 @@ def _is_outdated(note: AnkiNote, card: DeckCard, stored: AnkiNote, origin: AnkiO
 
 
 def _take_suspension(item: Card, card: DeckCard) -> None:
-    """Suspend or resume the card if Anki has since the last import. A file with no scheduling cannot say."""
+    """Suspend or resume the card if that was done in Anki since the last import. Only a file with scheduling tells."""
     origin = item.anki
     if origin and card.modified_at and card.modified_at >= origin.modified_at:
         if card.is_suspended != origin.is_suspended:

@@ -113,7 +113,10 @@ def _minutes_spent(context: StudyContext, topic: Topic, session_day: SessionDay)
 
 
 def _minutes_on_cards(reviews: Sequence[Review]) -> float:
-    """A card in a chat counts as a minute. A tapped answer is timed from the tap before it, up to a minute."""
+    """Estimate the minutes that the reviews took.
+
+    A card in a chat counts as a minute. A tapped answer is timed from the tap before it, up to a minute.
+    """
     standing = [review for review in reviews if not review.is_void]
     taps = sorted(review.at for review in standing if review.answer_id)
     seconds_between_taps = sum(min(60, later - earlier) for earlier, later in pairwise(taps))

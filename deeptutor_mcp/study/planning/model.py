@@ -86,7 +86,7 @@ class Task:
 
     @property
     def is_a_lesson(self) -> bool:
-        """A check of a point that the learner has declared mastered stands in for that point's lesson."""
+        """Whether the task is a point's lesson. For a point that is declared mastered, a check is its lesson."""
         return self.action in ("learn", "repair", "check")
 
     @property

@@ -16,7 +16,7 @@ from deeptutor_mcp.text.plurals import counted
 
 MAX_DAYS_SHOWN = 60
 MAX_POINTS_NAMED = 6
-# In looking for enough minutes a day, so many values are tried, so many minutes apart.
+# The search for enough minutes a day: how many values are tried, and how far apart they are.
 MINUTES_TRIED = 6
 MINUTES_APART = 5
 
@@ -142,5 +142,5 @@ def _task_as_a_line(task: Task) -> str:
 
 
 def _names_shown(task: Task) -> list[str]:
-    """The points of a mixed check change with each day's results, so only that day's agenda names them."""
+    """The names of the task's points. A mixed check shows none, since its points change with each day's results."""
     return [] if task.action == "mixed_check" else task.point_names

@@ -76,7 +76,7 @@ class Standing:
 
     @cached_property
     def cards_by_status(self) -> dict[str, int]:
-        """Suspended cards are not counted."""
+        """How many cards have each status. Suspended cards are not counted."""
         return {status.value: count for status, count in self.cards.count_by_status().items()}
 
     @cached_property
@@ -155,7 +155,7 @@ class Standing:
 
     @cached_property
     def pace(self) -> Pace | None:
-        """None without points or without a deadline."""
+        """Whether the learner will reach the target in time. None without points or without a deadline."""
         if not self.points or self.run_began_on is None:
             return None
         context = self.context
@@ -163,7 +163,7 @@ class Standing:
 
     @cached_property
     def summary(self) -> ReadinessSummary | None:
-        """None for a subject without points, since only answers on points give a score."""
+        """How ready the learner is. None for a subject without points, since only answers on points give a score."""
         if not self.points:
             return None
         goal = self.context.goal

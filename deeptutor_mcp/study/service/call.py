@@ -109,7 +109,7 @@ class StudyService:
         return choice
 
     async def warnings_about(self, choice: Choice) -> list[str | None]:
-        """What `save` would say of the subject, for a write that does not go through it. Ask before the write."""
+        """The warnings about the subject that `save` gives, for a write that bypasses `save`. Call this first."""
         close_name = await self.read(lambda ledger: close_name_warning(ledger, choice.subject))
         return [choice.doubt, choice.assumption, close_name, ARCHIVED if choice.subject.is_archived else None]
 

@@ -65,7 +65,8 @@ async def begin_check(service: StudyService, sent: list[NewQuestion], title: str
     ]
     paths = list({path.id: path for path, _ in found}.values())
     subject = choice.subject
-    if not (service.name or (session and session.is_settled) or paths[0].is_syllabus):
+    is_subject_known = service.name or (session and session.is_settled) or paths[0].is_syllabus
+    if not is_subject_known:
         linked = await linked_to(service.call.api, clues)
         subject = await service.read(lambda ledger: _subject_for(ledger, paths[0], choice.subject, linked))
     check_id = f"check-{secrets.token_hex(6)}"

@@ -32,14 +32,14 @@ from deeptutor_mcp.upstream.api import if_offered
 
 # An import may have thousands of cards.
 MAX_LISTED = 20
-# So many of a session's entries are read one by one. Of the rest, only the bookmarked ones are found to be in use.
+# How many of a session's entries are read one by one. Of the rest, only the bookmarked ones are found to be in use.
 MAX_ENTRIES_READ = 100
 
 
 async def forget_everywhere(service: StudyService, session: str) -> Reply:
     """Erase a session or undo an import, except what has been used since."""
 
-    def erase(ledger: Transaction) -> Forgotten:
+    def erase(in_use: InUse, ledger: Transaction) -> Forgotten:
         # An import's id is enough, and its cards may have moved to another subject.
         subject_id = named_or_new(ledger, service.name).id if service.name and not is_import_id(session) else None
         return forget_session(ledger, session, subject_id, in_use)
@@ -49,7 +49,7 @@ async def forget_everywhere(service: StudyService, session: str) -> Reply:
         # A card that was just reviewed in DeepTutor's app must be kept too.
         await service.sync_from_deeptutor()
     in_use = await _in_use(service, [session], entry_ids)
-    done = await service.commit(erase)
+    done = await service.commit(partial(erase, in_use))
     if not is_import_id(session):
         receipt: Reply = {"removed": done.removed, "kept": done.kept}
         return await _after_erasing(service, receipt, done, "The session's reviews of cards are kept.")
@@ -68,7 +68,7 @@ async def delete_subject(service: StudyService, name: str) -> Reply:
             raise invalid("delete", f"Nothing was deleted, because only an archived subject can be deleted. {advice}")
         return subject
 
-    def erase(ledger: Transaction) -> tuple[Reply, Forgotten]:
+    def erase(in_use: InUse, ledger: Transaction) -> tuple[Reply, Forgotten]:
         subject = archived_subject(ledger)
         removed = {"sessions": count_finished(ledger, subject.id)}
         done = forget_subject(ledger, subject.id, in_use)
@@ -79,7 +79,7 @@ async def delete_subject(service: StudyService, name: str) -> Reply:
 
     sessions = await service.read(lambda ledger: sessions_only_in(ledger, archived_subject(ledger).id))
     in_use = await _in_use(service, sessions, entry_ids=[])
-    receipt, done = await service.commit(erase)
+    receipt, done = await service.commit(partial(erase, in_use))
     return await _after_erasing(
         service, receipt, done, "The subject's documents, courses and mastery paths stay in DeepTutor."
     )

@@ -171,7 +171,7 @@ class Intake:
         """Move the deck's media in, and then commit its cards together with their receipt."""
         service = self._service
 
-        def store(ledger: Transaction) -> AddedDeck:
+        def store(media_kept: int, ledger: Transaction) -> AddedDeck:
             context = replace(service.context(ledger, subject_for(self._wanted, ledger)), session=self.arrival.id)
             arrival = replace(self.arrival, subject=context.subject.name)
             counts = import_deck(
@@ -188,7 +188,7 @@ class Intake:
         try:
             async with media_lock(service):
                 media_kept = await asyncio.to_thread(move_media_in, folder / MEDIA_FOLDER, service.learner.media_folder)
-                return await service.commit(store)
+                return await service.commit(partial(store, media_kept))
         finally:
             await delete_unused_media(service)
 

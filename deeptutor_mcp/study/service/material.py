@@ -67,7 +67,7 @@ async def receipts(service: StudyService, link: str | None = None) -> list[FileR
 
 
 async def recently_added(service: StudyService, subject: Subject) -> list[dict[str, Any]]:
-    """The last day's files, for a briefing. Only so does a chat learn of a file that was sent by an upload link."""
+    """The last day's files, for a briefing. A chat has no other way to learn of a file from an upload link."""
     recent = [each for each in await receipts(service) if abs(time.time() - each.at) < RECENT_SECONDS]
     # The subject's own files come first, and among those a table that waits for the learner.
     recent.sort(key=lambda each: (each.subject not in subject.all_names, each.kind != "table"))

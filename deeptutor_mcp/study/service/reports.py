@@ -142,7 +142,8 @@ async def progress_page(
     query = PageQuery(status, misconception, pages)
     daily = practice["daily"] if practice else []
     page = await service.read_in(subject, lambda context: page_view(Standing(context, work), query, paths or [], daily))
-    is_empty = not (subject.is_stored or paths or (practice and any(practice["totals"].values())))
+    has_practice = practice and any(practice["totals"].values())
+    is_empty = not (subject.is_stored or paths or has_practice)
     if is_empty and service.outage:
         # DeepTutor may hold work that has not been read, so the page must not say that there is nothing.
         raise service.outage

@@ -16,7 +16,7 @@ from deeptutor_mcp.study.service.call import Reply
 from deeptutor_mcp.study.service.rounds import Round
 from deeptutor_mcp.study.timetable import Timetable
 
-# A widget that is drawn again gets so many of its latest answers, and can undo so many of those.
+# For a widget that is drawn again: how many of its latest answers it gets, and how many of those it can undo.
 MOST_ANSWERS_RESUMED = 100
 MOST_UNDONE = 10
 

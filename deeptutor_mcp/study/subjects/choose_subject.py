@@ -232,7 +232,9 @@ class _Chats:
 
     def _is_abandoned(self, session: Session) -> bool:
         """Whether the client has started a newer session, and this one is unsettled or has long been idle."""
-        return session is not self._newest_first[0] and not (session.is_settled and self._was_used_within(session))
+        is_newest = session is self._newest_first[0]
+        is_in_use = session.is_settled and self._was_used_within(session)
+        return not is_newest and not is_in_use
 
     def _was_used_within(self, session: Session, seconds: float = SAME_DAY_SECONDS) -> bool:
         return abs(self._now - session.used_at) < seconds

@@ -104,8 +104,9 @@ class NoteMaker:
         unedited = sides_of(unedited_note, card.ordinal, None, Renderer(self._collection), mark)
         if not isinstance(unedited, DeckCard):
             return None
-        if card.example != unedited.example and not (unedited.example or card.cloze):
-            # The note has no place for an example, so the example goes under the back.
+        has_place_for_example = unedited.example or card.cloze
+        if card.example != unedited.example and not has_place_for_example:
+            # The example goes under the back instead.
             new_by_old = {unedited.front: card.front, unedited.back: f"{card.back}\n{card.example}"}
         else:
             new_by_old = {unedited.front: card.front, unedited.back: card.back, unedited.example: card.example}

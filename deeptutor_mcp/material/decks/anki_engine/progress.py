@@ -208,7 +208,7 @@ class ProgressWriter:
 
 
 def has_scheduling(collection: Collection) -> bool:
-    """Whether the file was exported with scheduling. It does not say so, and one of new cards looks much the same.
+    """Guess whether the file was exported with scheduling. Without it, the cards look as if they were all new.
 
     An export without scheduling also unfolds every deck, while a deck is folded until the learner opens it.
     """

@@ -111,7 +111,7 @@ def _notes_in(collection: Collection) -> dict[int, Note]:
 
 
 def _tidy_note_rows(collection: Collection) -> list[Row]:
-    """Read the notes, after Anki has tidied those that its import would: with accents apart, or control characters."""
+    """Read the notes. As on an import, Anki first joins accents to their letters and removes control characters."""
     rows = database_of(collection).all(_SELECT_NOTES)
     untidy_ids = [
         note_id

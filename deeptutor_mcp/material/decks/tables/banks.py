@@ -42,7 +42,8 @@ def layout_of_a_bank(table: Table) -> Layout | None:
     is_counted = styles == ["from 1", "from 0"] and "index" not in first.cell(layout.back).lower()
     # Without headings for the options, a last column of numbers may as well be a score or a level.
     may_be_a_score = layout.options != options and all(is_number(row.cell(layout.back)) for row in body)
-    layout.is_certain = (len(styles) == 1 or is_counted or bool(holding("wrong"))) and not may_be_a_score
+    is_key_clear = len(styles) == 1 or is_counted or bool(holding("wrong"))
+    layout.is_certain = is_key_clear and not may_be_a_score
     return layout
 
 

@@ -113,8 +113,10 @@ def _layout_by_content(columns: list[int], rows: list[Row]) -> Layout:
         return Layout(front, back, examples[:1])
     is_rest_sparse = sum(any(row.cell(column).strip() for column in rest) for row in rows) <= len(rows) / 3
     is_all_clozes = all(has_cloze(row.cell(front)) for row in rows)
-    # A second column that repeats a few words may be the topic, with the answer after it.
-    has_example = len(rest) == 1 and has_sentences(rest[0]) and not (len(rows) > 4 and _looks_like_tags(rows, back))
+    has_example = len(rest) == 1 and has_sentences(rest[0])
+    if has_example and len(rows) > 4 and _looks_like_tags(rows, back):
+        # A second column that repeats a few words may be the topic, with the answer after it.
+        has_example = False
     if is_rest_sparse or is_all_clozes or has_example:
         return Layout(front, back, rest, is_certain=True)
     if len(rest) == 1 and _looks_like_tags(rows, rest[0]):

@@ -129,7 +129,9 @@ def _moment(value: date | time | timedelta, number_format: str) -> str:
         elif _is_date_code(token):
             # An m means minutes after an h or before an s, and otherwise the month.
             is_minutes = codes[:place].endswith("h") or codes[place + 1 :].startswith("s")
-            if (code[0] == "m" and not is_minutes) or (code[0] == "h" and "a" not in codes):
+            is_month = code[0] == "m" and not is_minutes
+            is_24_hour = code[0] == "h" and "a" not in codes
+            if is_month or is_24_hour:
                 code = code.upper()
             shown.append(format_datetime(moment, _DATE_CODES.get(code, code), locale=language_name))
         elif code.isascii() and code.isalnum():

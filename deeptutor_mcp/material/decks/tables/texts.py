@@ -33,7 +33,7 @@ _RULE_UNDER_HEADINGS = re.compile(r"(?m)^\|?(?: *:?-{3,}:? *\|)+(?: *:?-{3,}:? *
 
 
 def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> Table | None:
-    """Find a text's table. If the text fits no format, it has none, or an unsure one if it must be a deck."""
+    """Find a text's table. A text that fits no format gives None, or with `is_surely_a_deck` the best guess."""
     fenced = _CODE_BLOCK.fullmatch(text)
     if fenced:
         text = fenced[1]

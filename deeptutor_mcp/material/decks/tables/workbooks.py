@@ -137,6 +137,11 @@ def _format_xlsx(path: Path, sheets: Sheets) -> None:
 def _format_xls(path: Path, sheets: Sheets) -> None:
     import xlrd
 
+    try:
+        book = xlrd.open_workbook(path, formatting_info=True)
+    except xlrd.XLRDError:
+        raise UnusableFileError(Reason.DAMAGED) from None
+
     def run_of(text: str, font_number: int) -> _Run:
         font = book.font_list[font_number]
         colour = bytes(book.colour_map.get(font.colour_index) or ()).hex()
@@ -145,10 +150,6 @@ def _format_xls(path: Path, sheets: Sheets) -> None:
             text, colour, b=font.weight > 400, i=font.italic, u=font.underline_type, s=font.struck_out, **heights
         )
 
-    try:
-        book = xlrd.open_workbook(path, formatting_info=True)
-    except xlrd.XLRDError:
-        raise UnusableFileError(Reason.DAMAGED) from None
     for name, rows in sheets.items():
         for row, column in _filled_cells(rows):
             sheet = book.sheet_by_name(name)
