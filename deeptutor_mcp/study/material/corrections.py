@@ -12,6 +12,7 @@ from deeptutor_mcp.study.cards.reversing import is_a_reverse
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_import_id
 from deeptutor_mcp.study.ledger.receipts import AddedDeck, PossibleCorrection, later_imports, latest_receipts
+from deeptutor_mcp.study.material.matching import sides_key
 from deeptutor_mcp.study.model import Card, Item
 from deeptutor_mcp.text.likeness import is_same_text, loose
 
@@ -35,6 +36,19 @@ class Corrections:
                 self._in_earlier_version |= card_ids
         # The cards that have their words from an earlier version of the file, and not from the learner's own edit.
         self.overwritable_ids = self._in_earlier_version - _ids_edited_here(context, self._stored)
+        self._reworded_by_former_sides = {
+            identity: card
+            for card in self._missing.values()
+            if card.id in self._in_earlier_version and card.id not in self.overwritable_ids
+            for identity in card.former_identities.split()
+        }
+
+    def take_reworded(self, row: DeckCard) -> Card | None:
+        """Find the card that was made of this very row, and that the learner has reworded since."""
+        if not self._reworded_by_former_sides:
+            return None
+        card = self._reworded_by_former_sides.get(sides_key(row))
+        return self._missing.pop(card.id, None) if card else None
 
     def take_sure_ones(self) -> list[tuple[Card, DeckCard]]:
         """Pair each card with its corrected row, if the two are the only ones with their front."""

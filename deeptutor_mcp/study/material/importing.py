@@ -98,11 +98,15 @@ class _Import:
         if self._counts.corrected:
             self._match()
         unknown = []
-        for card, item in zip(self._deck.cards, self._matches, strict=True):
+        for place, card in enumerate(self._deck.cards):
+            item = self._matches[place]
             if item:
                 self._updates.update(item, card)
             elif not self._known.has_these_sides(card):
-                unknown.append(card)
+                # A card that the learner has reworded is there already, and takes nothing from its old row.
+                self._matches[place] = self._corrections.take_reworded(card)
+                if self._matches[place] is None:
+                    unknown.append(card)
         return unknown
 
     def _add_reverses(self, *, of_all: bool) -> list[Card]:

@@ -165,6 +165,9 @@ class Intake:
             still_exists = earlier.kind == "table" or (earlier.kind == "deck" and is_subject_stored)
             if earlier.content == self.arrival.content and is_recent and still_exists:
                 return earlier
+            if earlier.kind == "deck" and earlier.updated:
+                # Cards have changed since any older receipt, and this file may be meant to change them back.
+                break
         return None
 
     async def _add_deck(self, deck: Deck, new_cards: NewCards, folder: Path) -> AddedDeck:
