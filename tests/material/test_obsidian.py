@@ -61,6 +61,14 @@ def test_a_card_that_cannot_be_asked_is_listed_by_its_line(read):
     ]
 
 
+def test_a_picture_on_the_back_is_counted_as_left_out(read):
+    note = "#flashcards\nPeru::Lima ![[lima.png]]\nChile::![[map.JPG|500]]\nEmbed::`![[a.png]]`"
+    outcome = read(note, ".md")
+    assert sides(outcome) == [("Peru", "Lima"), ("Embed", "`![[a.png]]`")]
+    assert outcome.deck.images_left_out == 2
+    assert [(each.number, each.reason) for each in outcome.deck.skipped] == [(3, "NO_BACK")]
+
+
 def test_prose_in_a_note_without_the_tag_is_listed(read):
     deck = read(WITH_PROSE, ".md", kind="cards").deck
     assert len(deck.cards) == 2

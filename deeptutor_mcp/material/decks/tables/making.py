@@ -29,7 +29,9 @@ _HTML = re.compile(rf"&(?:nbsp|amp|lt|gt|quot|#\w+);|\S<br ?/?>|<br ?/?>\w|</(?:
 _BRACKET_OF_NO_TAG = re.compile(rf"<(?!/?(?:{_TAGS})(?: [^<>]*)?/?>)")
 # In a deck that teaches HTML, the tags are the text.
 _ABOUT_HTML = re.compile(r"^(?:(?:</?(?!img)[a-z0-9]+ ?/?>)+|&[a-z]+;)$|\bHTML\b")
-_PICTURE = re.compile(r"<img [^>]*src=|!\[\[[^]]+\.(?:png|jpe?g|gif|svg|webp)", re.IGNORECASE)
+# Obsidian writes a picture as ![[map.png]], or with its width as ![[map.png|500]].
+_OBSIDIAN_PICTURE = re.compile(r"!\[\[([^][|]+\.(?:png|jpe?g|gif|svg|webp))(?:\|[^][]*)?]]", re.IGNORECASE)
+_PICTURE = re.compile(rf"<img [^>]*src=|{_OBSIDIAN_PICTURE.pattern}", re.IGNORECASE)
 
 
 def cards_or_preview(tables: list[Table], choices: Sequence[Sides], *, are_letters_guessed: bool = False) -> Outcome:
@@ -176,6 +178,8 @@ class _TableReader:
 
     def _text_in(self, row: Row, column: int) -> str:
         cell = without_formula_guard(row.cell(column))
+        if "![[" in cell and "`" not in cell and not self._is_our_export:
+            cell = _OBSIDIAN_PICTURE.sub(lambda picture: self._media.mark("picture", picture[1]), cell)
         if self._may_have_html and "`" not in cell and _HTML.search(cell):
             return as_text(_BRACKET_OF_NO_TAG.sub("&lt;", cell), self._media.mark)
         return cell
