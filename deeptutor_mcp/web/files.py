@@ -213,5 +213,9 @@ async def _take_column_choice(call: Call, fields: dict[str, str]) -> None:
     sides = None
     if fields.get("kind") != "document":
         ticks = {name: name in fields for name in ("has_headings", "skips_sheet", "joins_lines")}
-        sides = Sides(column("front"), column("back"), column("example") or None, sheet=fields.get("sheet"), **ticks)
+        front = column("front")
+        back = column("back")
+        # The form suggests an example. If the learner makes that column a side, the cards have no example.
+        example = None if column("example") in (0, front, back) else column("example")
+        sides = Sides(front, back, example, sheet=fields.get("sheet"), **ticks)
     await finish_table(await StudyService.open(call), fields["import_id"], sides, as_document=sides is None)

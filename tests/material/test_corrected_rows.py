@@ -65,8 +65,30 @@ def test_in_doubt_both_cards_are_kept_and_the_learner_is_asked(learner, add, fir
 def test_the_learners_own_edit_is_not_overwritten(learner, add):
     add(f"el gato\tthe cat\n{KEPT}")
     learner.write("edit_card", card="el gato", back="the cat (male)")
-    assert len(add(f"{KEPT}el gato\tthe cat")["possible_corrections"]) == 1
+    assert len(add(f"{KEPT}el gato\tthe tomcat")["possible_corrections"]) == 1
     assert ("el gato", "the cat (male)") in cards_of(learner)
+
+
+@pytest.mark.parametrize("edit", [{"back": "the cat (male)"}, {"front": "gato"}])
+def test_the_old_row_of_a_reworded_card_does_not_come_back(learner, add, edit):
+    add(f"el gato\tthe cat\n{KEPT}")
+    learner.write("edit_card", card="el gato", **edit)
+    before = cards_of(learner)
+    assert add(f"{KEPT}el gato\tthe cat")["already_there"] == 3
+    assert cards_of(learner) == before
+
+
+def test_another_lesson_may_have_the_old_wording_of_a_card(learner, add):
+    add(f"banco\tbank\n{KEPT}")
+    learner.write("edit_card", card="banco", back="bench")
+    assert add("banco\tbank\nel pez\tthe fish")["added"] == 2
+
+
+def test_a_file_can_take_its_own_correction_back(learner, add):
+    add(f"el gato\tthe cat\n{KEPT}")
+    add(f"el gato\tthe tomcat\n{KEPT}")
+    add(f"el gato\tthe cat\n{KEPT}")
+    assert {back for _, back in cards_of(learner)} == {"the cat", "the dog", "the cow"}
 
 
 def test_a_second_meaning_beside_the_first_raises_no_question(add):
@@ -78,7 +100,7 @@ def test_the_page_and_the_briefing_tell_of_corrections(learner, add):
     add(f"el gato\tthe cta\nel pes\tthe fish\n{KEPT}")
     page = words_of(upload(learner, f"el gato\tthe cat\nel pez\tthe fish\n{KEPT}".encode(), "a.tsv", subject="Words"))
     assert "el gato : the cta → the cat" in page
-    assert "el pes = the fish · el pez = the fish" in page
+    assert "Earlier: el pes = the fish New: el pez = the fish" in page
     assert "import_id" in learner.call("start_session")["added_material"][0]["message"]
 
 

@@ -59,7 +59,8 @@ def test_a_document_is_read_linked_indexed_and_found_once(chat, deeptutor, state
         upload(chat, pdf, "火山 <b>.pdf", link)
     )
     assert "library already" in words_of(upload(chat, pdf, "again", link))
-    assert "Added" in words_of(upload(chat, b"# Rocks\n\nBasalt is dark.", "rocks.md", link))
+    page = words_of(upload(chat, b"# Rocks\n\nBasalt is dark.", "rocks.md", link))
+    assert "rocks.md Added to your reading library. If you meant it as cards, add it again" in page
     wait_for(lambda: states(chat) == {"ready": 2})
     assert sorted(each["title"] for each in chat.api.get("/api/reading/materials")) == ["rocks", "火山 <b>"]
     (stored,) = (each for each in chat.api.get("/api/courses")["courses"] if each["id"] == course)

@@ -98,6 +98,11 @@ def test_another_choice_is_refused_and_the_same_one_is_not(learner, link, import
     assert backs(learner) == ["clock", "train", "wheel"]
 
 
+def test_the_suggested_example_can_be_chosen_as_the_back(learner, link, import_id):
+    choose(learner, link, import_id, front=1, back=2, example=2)
+    assert backs(learner) == ["Der Zug kommt.", "Es rollt.", "Sie tickt."]
+
+
 def test_the_same_table_can_be_sent_again_for_other_columns(learner, link, import_id):
     choose(learner, link, import_id, front=1, back=3)
     second_id = re.search('name="import_id" value="(.*?)"', upload(learner, TABLE, "a.tsv", link).text)[1]

@@ -8,7 +8,7 @@ from pydantic import Discriminator
 from deeptutor_mcp.errors import Code
 from deeptutor_mcp.material.decks.cards import FileCounts
 from deeptutor_mcp.material.decks.jobs import Preview, Sides
-from deeptutor_mcp.material.formats import Kind
+from deeptutor_mcp.material.formats import NOTE_SUFFIXES, Kind
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.documents import IndexState
 from deeptutor_mcp.study.ledger.table import Table
@@ -151,6 +151,11 @@ class AddedDocument(Arrival):
     knowledge_base: str | None = None
     # Filled in whenever the receipt is read, since indexing goes on.
     search_by_meaning: IndexState | None = None
+
+    @property
+    def may_be_cards(self) -> bool:
+        """Whether the file is plain text, which the learner may have meant as a deck."""
+        return self.name.lower().endswith((".txt", *NOTE_SUFFIXES))
 
 
 FileReceipt = Annotated[UnreadFile | WaitingTable | AddedDeck | AddedDocument, Discriminator("kind")]

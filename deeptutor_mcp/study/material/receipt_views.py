@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from deeptutor_mcp.material.formats import NOTE_SUFFIXES
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.ledger.receipts import (
@@ -58,7 +57,7 @@ def full_view(receipt: FileReceipt) -> dict[str, Any]:
         notice = _NOTICE_BY_STATE[receipt.search_by_meaning or "being_read"]
         if not receipt.is_new:
             notice = f"The reading library has this document already, and it keeps its earlier title. {notice}"
-        if receipt.name.lower().endswith((".txt", *NOTE_SUFFIXES)):
+        if receipt.may_be_cards:
             notice += f" {MAY_BE_CARDS}"
         view |= _fields(receipt, "material_id", "title", "course", "knowledge_base", "search_by_meaning")
         return view | {"notice": notice}
