@@ -46,10 +46,11 @@ def all_learners(settings: Settings) -> list[LearnerAccount]:
 
 
 def learner_named(settings: Settings, name: str) -> LearnerAccount:
-    for learner in all_learners(settings):
-        if learner.name == name:
-            return learner
-    raise SetupError(f"There is no learner {shown(name)}. `learner list` shows them.")
+    learners = {learner.name: learner for learner in all_learners(settings)}
+    if name not in learners:
+        others = f"The learners are: {', '.join(learners)}." if learners else NO_LEARNERS
+        raise SetupError(f"There is no learner {shown(name)}. {others}")
+    return learners[name]
 
 
 def removed_notice(name: str) -> str:

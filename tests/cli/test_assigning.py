@@ -148,3 +148,16 @@ def test_a_learner_gets_a_decks_retention_but_not_the_owners_parameters(househol
     preset = anki.run("told = col.decks.config_dict_for_deck_id(col.decks.id('Words'))")["told"]
     assert preset["desiredRetention"] == 0.8
     assert preset["fsrsParams6"] == list(DEFAULT_PARAMETERS)
+
+
+def test_the_owner_is_told_of_a_correction_that_a_learners_later_edit_keeps_out(household, ana):
+    edit(household, "uno", back="corrected")
+    ana.write("edit_card", card="uno", example="my note")
+    assert ana.assign() == "nothing new. They edited 1 card after you did, and keep their own wording, as in 'uno'."
+    edit(household, "uno", back="corrected again")
+    assert ana.assign() == "1 card updated."
+
+
+def test_a_mistyped_name_is_answered_with_the_learners_names(household, ana):
+    refusal = household.run("assign", household.subject, ana.name.upper(), fails=True)
+    assert refusal.endswith(f"The learners are: {ana.name}.")

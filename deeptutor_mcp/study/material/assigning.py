@@ -207,6 +207,13 @@ def give_cards(context: StudyContext, owners: OwnersSubject) -> Counter[Change]:
     return counts
 
 
+def copies_edited_later(ledger: Transaction, owners: OwnersSubject) -> list[Card]:
+    """Return the copies whose sides differ from an edited original's, because the learner's own edit is later."""
+    edited = {original.id: sides_key(original) for original in owners.cards if original.edited_at}
+    copies = (copy for copy in assigned_cards(ledger) if copy.deleted_at is None and copy.original_id in edited)
+    return [copy for copy in copies if sides_key(copy) != edited[copy.original_id]]
+
+
 def _match_copies(ledger: Transaction, owners: OwnersSubject) -> tuple[dict[str, list[Card]], list[Card]]:
     """Return each original's copies by its id, and the orphans: this subject's copies that have no original now.
 

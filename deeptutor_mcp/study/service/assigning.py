@@ -25,6 +25,7 @@ from deeptutor_mcp.study.ledger.subjects import all_subjects, subject_named
 from deeptutor_mcp.study.material.assigning import (
     Change,
     OwnersSubject,
+    copies_edited_later,
     follow_subject,
     give_cards,
     give_goal,
@@ -37,6 +38,7 @@ from deeptutor_mcp.study.service.documents import add_document
 from deeptutor_mcp.study.service.media import media_lock, move_media_in
 from deeptutor_mcp.study.subjects.editing import stored_subject
 from deeptutor_mcp.text.likeness import normal
+from deeptutor_mcp.text.plurals import counted
 from deeptutor_mcp.upstream.api import Api
 
 Row = dict[str, Any]
@@ -120,6 +122,12 @@ async def give_assignment(call: Call, assignment: Assignment, use_tool: UseTool)
         context = service.context(ledger, subject)
         given.counts[Change.GOAL_SET] += give_goal(context, assignment.goal, course_id, next(iter(path_ids), None))
         given.counts.update(give_cards(context, assignment.subject))
+        kept = copies_edited_later(ledger, assignment.subject)
+        if kept:
+            given.remarks.append(
+                f"They edited {counted(len(kept), 'card')} after you did, and keep their own wording, as in "
+                f"{shown(kept[0].front)}."
+            )
 
     async with media_lock(service), temporary_file(service.learner.state_dir) as scratch:
         await asyncio.to_thread(_copy_media, assignment, service.learner, scratch.parent)
