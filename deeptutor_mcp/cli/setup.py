@@ -121,11 +121,14 @@ def setup(
 
     _write_files(site, plan.variables | web_app_variables, output, overwrite=overwrite)
     make_private_folder(settings.state_dir)
-    python = install_deeptutor(embedded_folder(settings)) if embedded else settings.python
+    # The env file is read again, since `setup` may just have found the interpreter of the owner's own DeepTutor.
+    python = install_deeptutor(embedded_folder(settings)) if embedded else settings_with(env_file).python
     if python and local_model is None:
         local_model = questions.wants_local_model(settings, may_ask=embedded and is_first)
     if python and local_model:
         _download_local_model(settings, python)
+    elif local_model:
+        remark("No model was downloaded. --local-model needs the embedded DeepTutor, or DEEPTUTOR_PYTHON.")
     if not (embedded or own_is_answering):
         remark(f"No DeepTutor answers at {settings.base_url}. Start it, or correct DEEPTUTOR_BASE_URL in {env_file}.")
         remark("If you have none, run `setup --embedded`, which installs one.")

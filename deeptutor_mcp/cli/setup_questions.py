@@ -14,12 +14,10 @@ import typer
 from deeptutor_mcp.cli.terminal import NO_TERMINAL, ask, ask_optional, confirm
 from deeptutor_mcp.deployment import tailscale
 from deeptutor_mcp.deployment.plan import proxy_of_last_setup
-from deeptutor_mcp.deployment.site import (
-    Proxy,
-)
+from deeptutor_mcp.deployment.site import Proxy
 from deeptutor_mcp.embedded.home import home_of
 from deeptutor_mcp.embedded.install import DISK_GB
-from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import how_to_own, make_private_folder
 from deeptutor_mcp.local_model.choice import DEFAULT_MB, chosen_model
 from deeptutor_mcp.settings import Settings
@@ -55,7 +53,7 @@ def public_address(settings: Settings, host: str | None, proxy: Proxy | None) ->
         "ChatGPT, Claude and Poke need a public name, such as tutor.example.org. If you have no domain, type "
         "tailscale. For apps on this machine alone, press Enter"
     )
-    if not host:
+    if not host or (proxy is None and host.strip().lower() in (Proxy.NONE, *_NO)):
         return Proxy.NONE, "", 443
     if proxy is None and host.strip().lower() == Proxy.TAILSCALE:
         return Proxy.TAILSCALE, _tailscale_name(settings, None), 443
@@ -110,7 +108,9 @@ def _public_name(typed: str) -> tuple[str, int]:
         is_ip_address = host.rpartition(".")[2].isdigit()
         if "." in host and not is_ip_address and 0 < number < 65536:
             return host, number
-    raise SetupError("--host must be one DNS name, such as tutor.example.org. With no domain, give --proxy tailscale.")
+    raise SetupError(
+        f"{shown(typed)} is not a public name such as tutor.example.org. With no domain, give --proxy tailscale."
+    )
 
 
 def wants_embedded(settings: Settings, *, has_own: bool) -> bool:

@@ -135,7 +135,11 @@ def with_configured_deeptutor(settings: Settings) -> Settings:
     home = home_of(settings)
     if not password_file(home).exists():
         raise SetupError("DEEPTUTOR_MCP_EMBEDDED is on, and that DeepTutor has never run. Start the service first.")
-    return pointed_at(settings, home)
+    pointed = pointed_at(settings, home)
+    if settings.embedded_port and not is_running(settings):
+        # The recorded port is an earlier one, or after a restore another machine's. Any program may have it now.
+        return pointed.model_copy(update={"base_url": f"http://127.0.0.1:{settings.embedded_port}"})
+    return pointed
 
 
 def names_a_deeptutor(settings: Settings) -> bool:

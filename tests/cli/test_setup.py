@@ -20,7 +20,7 @@ from deeptutor_mcp.embedded.instance import STOP_SECONDS as DEEPTUTOR_STOP_SECON
 from deeptutor_mcp.local_model.choice import LocalModel, chosen_model
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import read_env_file, settings_with, with_variables
-from deeptutor_mcp.upstream.local import listeners_at
+from deeptutor_mcp.upstream.local import Installation, listeners_at
 from tests.support.programs import program
 from tests.support.service import FAKE_DEEPTUTOR, ROOT, files_under, free_port, http_client, run, started, status
 
@@ -79,7 +79,7 @@ def test_it_asks_for_what_is_missing_and_only_at_a_terminal(manage, tmp_path):
     ["pi", "10.0.0.2", "a.org:0", "a.org:x", "a.org:8443 {", "*.a.org", "a.org {\n}", "a.org,b.org", "$(id).org"],
 )
 def test_what_is_no_public_name(manage, tmp_path, host):
-    assert manage("setup", "--host", host, "--proxy", "caddy", fails=True).startswith("--host must be")
+    assert "is not a public name" in manage("setup", "--host", host, "--proxy", "caddy", fails=True)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -352,3 +352,50 @@ def test_the_service_cannot_have_the_embedded_deeptutors_port(manage):
     port = {"DEEPTUTOR_MCP_EMBEDDED_PORT": 8100}
     assert "DeepTutor has port 8100" in manage("setup", "--embedded", "--port", 8100, fails=True, **port)
     assert "gives port 8100 to DeepTutor" in manage("serve", "--embedded", "--port", 8100, fails=True, **port)
+
+
+@pytest.mark.parametrize("answer", ["none", "No"])
+def test_a_public_name_can_be_declined_in_a_word(manage, answer):
+    manage("setup", stdin=f"{answer}\n\nno\n", terminal=True)
+    assert settings_with(Path(".env")).public_origins == []
+
+
+@pytest.fixture
+def downloaders(monkeypatch, tmp_path):
+    """The interpreters with which a local model was downloaded."""
+    pythons = []
+
+    def fetch(settings, python):
+        pythons.append(python)
+        return LocalModel(name="small", folder=tmp_path, port=20_001, key="key")
+
+    monkeypatch.setattr("deeptutor_mcp.cli.setup.fetch_local_model", fetch)
+    return pythons
+
+
+def test_the_owners_own_deeptutor_gets_a_local_model(manage, state, tmp_path, downloaders):
+    manage("setup", "--no-embedded", "--local-model", DEEPTUTOR_PYTHON=sys.executable, DEEPTUTOR_HOME=tmp_path)
+    assert downloaders == [Path(sys.executable)]
+    assert chosen_model(state).is_pending
+
+
+def test_a_local_model_is_downloaded_with_an_interpreter_that_setup_has_just_found(
+    manage, tmp_path, downloaders, monkeypatch
+):
+    found = Installation(Path(sys.executable), tmp_path)
+    monkeypatch.setattr("deeptutor_mcp.upstream.local.installation_behind", lambda *_: found)
+    manage("setup", "--no-embedded", "--local-model")
+    assert downloaders == [Path(sys.executable)]
+
+
+def test_with_no_interpreter_it_says_that_no_local_model_was_downloaded(manage, downloaders):
+    manage("setup", "--no-embedded", "--local-model")
+    assert "No model was downloaded" in manage.remarks
+    assert downloaders == []
+
+
+def test_a_stopped_embedded_deeptutor_is_sought_at_the_port_that_is_set(doctor, state):
+    prepare_home(state / "deeptutor/home", Path("python"))
+    port = free_port()
+    found = doctor(DEEPTUTOR_MCP_EMBEDDED="true", DEEPTUTOR_MCP_EMBEDDED_PORT=port)
+    assert f"does not answer at http://127.0.0.1:{port}." in found["deeptutor"]
