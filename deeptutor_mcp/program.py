@@ -18,7 +18,7 @@ def has_user_unit() -> bool:
     return os.access(unit, os.F_OK)
 
 
-def systemctl(action: str) -> str:
-    """Return the command that does `action`, such as "stop", to the service's unit, quoted for a message."""
+def systemctl(action: str, unit: str = "deeptutor-mcp") -> str:
+    """Return the command that does `action`, such as "stop", to one of our units, quoted for a message."""
     program = "systemctl --user" if has_user_unit() else "sudo systemctl"
-    return f"`{program} {action} deeptutor-mcp`"
+    return f"`{program} {action} {unit}`"

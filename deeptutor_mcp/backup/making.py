@@ -56,7 +56,7 @@ def record_backup(settings: Settings, file: Path, manifest: Manifest, restored: 
         lacks_learning_data = settings.embedded and f"{STATE}/deeptutor/home/data" not in manifest.data_folders
     record = LastBackup(
         time=datetime.fromtimestamp(manifest.made, UTC),
-        file=str(file.absolute()),
+        file=str(file.resolve()),
         missed=tuple(manifest.missed[:5]),
         lacks_learning_data=lacks_learning_data,
         is_on_same_disk=settings.state_dir.exists() and file.stat().st_dev == settings.state_dir.stat().st_dev,

@@ -109,8 +109,8 @@ def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> list
         clients = Directory(load_settings(use_working_directory=True)).clients()
         remarks.append(
             "The backup is from another installation, so its keys and connections work here. These can now come in: "
-            f"{', '.join(clients) or 'nobody'}. Repeat any `revoke`, `rotate` or `learner remove` that you have run "
-            "since the backup."
+            f"{', '.join(clients) or 'nobody'}. Repeat any `revoke`, `rotate`, `learner remove` or "
+            "`learner remove --erase` that you have run since the backup."
         )
     remarks += access.remarks
     remarks += [f"What was there before is in {path}." for path in swap.asides]

@@ -29,12 +29,13 @@ def backup(
     file: Annotated[
         str | None,
         typer.Argument(
-            help="The archive, or a folder for one. By default DEEPTUTOR_MCP_BACKUP_DIR, where old ones go."
+            help="The archive, or a folder for one, ending in /. By default DEEPTUTOR_MCP_BACKUP_DIR, from which old "
+            "backups are then deleted."
         ),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that exists.")] = False,
 ) -> None:
-    """Write the keys, the settings and DeepTutor's data into one checked tar.gz. The service can go on running."""
+    """Write the studies, keys, settings and DeepTutor's data into one tar.gz. The service can go on running."""
     settings = load_settings(use_working_directory=True)
     place = Path(file) if file else settings.backup_dir
     if place is None:
@@ -59,7 +60,7 @@ def backup(
             f"DeepTutor's data folder was not found, so {target} holds no learning data, and no older backup was "
             "deleted. Is its disk plugged in?"
         )
-    print(target.absolute(), flush=True)
+    print(target.resolve(), flush=True)
     # Old backups are deleted only from the configured folder, and never from a place that the owner has named.
     if file:
         return

@@ -23,7 +23,7 @@ Tools = Annotated[
     list[str] | None, typer.Option(help="all, study, or toolsets (docs/reference/tools.md), with commas.")
 ]
 Expires = Annotated[str | None, typer.Option(help="When its access ends: 90d, 2030-06-30 or never.")]
-TimeZone = Annotated[str | None, typer.Option(help="Its IANA time zone, if not the service's.")]
+TimeZone = Annotated[str | None, typer.Option(help="A time zone such as Europe/Madrid, if not the service's.")]
 Workspace = Annotated[str | None, typer.Option(help="Confine it to this DeepTutor workspace, by id or name.")]
 ActsAs = Annotated[str | None, typer.Option(help="Act as this account (see `account add`), not as the owner.")]
 AsOwner = Annotated[bool, typer.Option("--as-owner", help="Open your own data. Once there are accounts, say which.")]

@@ -17,7 +17,7 @@ from deeptutor_mcp.embedded.install import IS_64_BIT, NEEDS_64_BITS
 from deeptutor_mcp.embedded.instance import usable_node
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import how_to_own
-from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.program import MANAGE, systemctl
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import (
     OLDER_NAMES,
@@ -171,7 +171,8 @@ def check_machine(settings: Settings) -> Iterator[Finding]:
 def check_backup(settings: Settings) -> Finding:
     make_one = f"Run `{MANAGE} backup FILE`, or `setup --backups FOLDER` for one each night."
     if settings.backup_dir:
-        make_one = f"Run `{MANAGE} backup` to see why, and check `systemctl list-timers deeptutor-mcp-backup.timer`."
+        list_timer = systemctl("list-timers", "deeptutor-mcp-backup.timer")
+        make_one = f"Run `{MANAGE} backup` to see why, and check {list_timer}."
         if not os.access(settings.backup_dir, os.W_OK):
             remedy = f"Plug its disk in and mount it. {how_to_own(settings.backup_dir)}"
             return BACKUP.fail(f"Backups cannot be saved in {settings.backup_dir}.", remedy)
@@ -181,7 +182,7 @@ def check_backup(settings: Settings) -> Finding:
             return BACKUP.note("No backup has been made.", make_one)
         if _is_overdue(datetime.fromtimestamp(settings.backup_dir.stat().st_mtime, UTC)):
             return BACKUP.fail("No backup has been made, although a daily one is set up.", make_one)
-        fix = f"The timer makes the first tonight. `{MANAGE} backup` makes one now."
+        fix = f"`{MANAGE} backup` makes one now. If you have run the commands from `setup`, one is made tonight."
         return BACKUP.note("No backup has been made.", fix)
     days = max(0, (datetime.now(UTC) - last.time).days)
     age = f"{days} day(s)" if days else "less than a day"

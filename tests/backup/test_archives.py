@@ -315,3 +315,32 @@ def test_setup_writes_nothing_if_backups_cannot_be_saved(manage, tmp_path):
     flags = ("--host", "tutor.example.org", "--proxy", "caddy", "--no-embedded", "--backups", "stick/backups")
     assert "sudo install -d" in manage("setup", *flags, fails=True)
     assert not (tmp_path / ".env").exists()
+
+
+@pytest.fixture
+def home_with_a_user_unit(tmp_path):
+    units = tmp_path / "home/.config/systemd/user"
+    units.mkdir(parents=True)
+    (units / "deeptutor-mcp.service").touch()
+    return tmp_path / "home"
+
+
+def test_restore_names_the_kind_of_unit_that_is_to_be_stopped(manage, archive, serve, state, home_with_a_user_unit):
+    stop = "`systemctl --user stop deeptutor-mcp`"
+    with as_if_running(state / "deeptutor/home"):
+        assert stop in manage("restore", archive, fails=True, HOME=home_with_a_user_unit)
+    serve()
+    assert stop in manage("restore", archive, fails=True, HOME=home_with_a_user_unit)
+    assert "`sudo systemctl stop deeptutor-mcp`" in manage("restore", archive, fails=True, HOME=state)
+
+
+def test_the_doctor_names_a_users_timer(doctor, key, tmp_path, home_with_a_user_unit):
+    (tmp_path / "backups").mkdir()
+    os.utime(tmp_path / "backups", (0, 0))
+    found = doctor(HOME=home_with_a_user_unit, DEEPTUTOR_MCP_BACKUP_DIR=tmp_path / "backups")
+    assert "`systemctl --user list-timers deeptutor-mcp-backup.timer`" in found["backup"]
+
+
+def test_a_backup_is_named_by_its_plain_path(manage, key, doctor, data, tmp_path):
+    assert manage("backup", "tutor/../saved.tar.gz") == str(tmp_path / "saved.tar.gz")
+    assert f"{tmp_path}/saved.tar.gz" in doctor()["backup"]
