@@ -82,7 +82,7 @@ def _first_visit(browser: Browser, link: str) -> tuple[float, int]:
     """With nothing cached: the ms until the first card, and the bytes received until the page is ready for offline."""
     page = _throttled_phone(browser)
     requests = []
-    page.context.for_subject("requestfinished", lambda request: requests.append(request))
+    page.context.on("requestfinished", lambda request: requests.append(request))
     page.goto(link)
     page.get_by_text("work with no signal").wait_for()
     page.get_by_text(f"1 / {CARDS}").wait_for()
