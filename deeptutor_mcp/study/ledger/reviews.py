@@ -10,8 +10,9 @@ from deeptutor_mcp.study import scheduler
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import ITEMS
+from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
-from deeptutor_mcp.study.model import Item, Mistake, Review
+from deeptutor_mcp.study.model import Item, Mistake, Review, Schedule
 
 REVIEWS = Table("reviews", Review, is_numbered=True)
 
@@ -76,6 +77,11 @@ def newest_review_of(ledger: Transaction, item: Item) -> Review | None:
     return REVIEWS.first(ledger, "item_id = :item", "ORDER BY +id DESC", item=item.id)
 
 
+def newest_review(ledger: Transaction) -> Review | None:
+    """The review that was stored last, of any item."""
+    return REVIEWS.first(ledger, order="ORDER BY id DESC")
+
+
 def answers_since(ledger: Transaction, since: float, answer_prefix: str) -> list[Review]:
     """The reviews since that time whose answer id begins with the prefix, oldest first, without void ones."""
     condition = "at >= :since AND instr(answer_id, :prefix) = 1 AND NOT is_void"
@@ -133,6 +139,16 @@ def keep_due_dates(ledger: Transaction, before: Calendar, after: Calendar) -> No
 
 def _replay(ledger: Transaction, item: Item) -> None:
     standing = [review for review in reviews_of(ledger, item) if not review.is_void]
-    item.schedule = scheduler.replay(standing)
+    item.schedule = _in_the_learners_zone(ledger, scheduler.replay(standing), standing)
     item.used_at = standing[-1].at if standing else 0
     ITEMS.update(ledger, item, _SCHEDULE_COLUMNS)
+
+
+def _in_the_learners_zone(ledger: Transaction, schedule: Schedule, reviews: list[Review]) -> Schedule:
+    """Keep a replayed schedule's due date, although the learner has set another zone since the review that gave it."""
+    zone = learner_settings(ledger).timezone
+    calendars = [review.calendar for review in reviews if review.at == schedule.reviewed_at]
+    if zone is None or not calendars:
+        return schedule
+    before = Calendar.parse(calendars[-1])
+    return replace(schedule, due_at=replace(before, zone=zone).carried_over(schedule.due_at, before))

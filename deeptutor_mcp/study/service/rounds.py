@@ -14,6 +14,10 @@ from deeptutor_mcp.study.queue import DueCounts, NextItems, Queue, in_turns
 from deeptutor_mcp.study.service.call import Reply, with_notices
 
 _NEEDS_MEDIA = "Cards left out because they need a picture or a sound: {}. The learner can study those with show_cards."
+_NONE_AHEAD = (
+    "ahead asks each card once a day, and not on the same day as its reverse, so some of tomorrow's cards may be left. "
+    "To go over more, take cards from list_cards."
+)
 
 
 class Round:
@@ -90,7 +94,7 @@ def _why_empty(this_round: Round, counts: Collection[DueCounts]) -> list[str]:
     if any(each.new_cards and not each.new_cards_today for each in counts):
         reasons.append("The goal's new_cards_per_day allows no more new cards today.")
     if this_round.wanted.ahead:
-        reasons.append("ahead asks each card once a day. To go over today's again, take them from list_cards.")
+        reasons.append(_NONE_AHEAD)
     return reasons
 
 

@@ -152,6 +152,28 @@ def test_a_trip_keeps_each_due_date(chat, clock, zone):
     assert chat.call("get_due_cards")["due"] == {"reviews": 1, "mistakes": 0, "new_cards": 0}
 
 
+@pytest.mark.parametrize("zone", ["America/Mexico_City", "Asia/Tokyo"])
+def test_undo_after_a_trip_restores_the_due_date(chat, clock, zone):
+    clock.set(datetime(2030, 3, 4, 12, tzinfo=UTC))
+    chat.write("set_study_goal", subject="Words", timezone="Europe/Madrid")
+    chat.write("log_cards", cards=cards("a"))
+    answer(chat, a="easy")
+    chat.write("set_study_goal", timezone=zone)
+    clock.advance(DAY)
+    before = chat.call("get_progress")["card_trend"], chat.call("list_cards")
+    for undo in (False, True):
+        chat.write("review_card", card="a", result="free", for_widget={"answer_id": "slip", "undo": undo})
+    assert (chat.call("get_progress")["card_trend"], chat.call("list_cards")) == before
+
+
+def test_going_ahead_says_why_a_reverse_is_left_for_tomorrow(chat):
+    chat.write("log_cards", subject="Words", cards=[{"front": "a", "back": "a means", "reverse": True}])
+    answer(chat, a="free")
+    reply = chat.call("get_due_cards", ahead=True)
+    assert reply["tomorrow"] == 1
+    assert "not on the same day as its reverse" in reply["notice"]
+
+
 def test_the_progress_report_counts_the_last_review_as_due(chat, clock):
     learn_three(chat, clock)
     chat.write("set_study_goal", deadline="2030-03-05")
