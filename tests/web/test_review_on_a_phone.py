@@ -79,9 +79,9 @@ def new_phone(browser, learner):
 
     def new_phone(**options):
         context = browser.new_context(**PHONE | options)
-        context.for_subject("weberror", lambda error: complaints.append(error.error))
-        context.for_subject("request", note_request)
-        context.for_subject("console", lambda line: "Content Security" in line.text and complaints.append(line.text))
+        context.on("weberror", lambda error: complaints.append(error.error))
+        context.on("request", note_request)
+        context.on("console", lambda line: "Content Security" in line.text and complaints.append(line.text))
         return Phone(context, origin)
 
     yield new_phone
@@ -357,6 +357,20 @@ def test_a_card_that_a_chat_has_reviewed_is_not_asked_again(phone, learner):
     phone.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
     phone.shows("dos", ".card")
     phone.shows("1 / 2")
+
+
+def test_a_page_that_stays_in_view_learns_of_a_chats_review_with_its_next_answer(phone, learner):
+    learner.write("review_card", card="tres", result="free")
+    phone.rate("Knew it")
+    phone.shows("2 / 2")
+
+
+def test_a_new_day_does_not_begin_with_an_answer_showing(phone, clock):
+    phone.press("Show answer")
+    phone.shows("uno means")
+    clock.advance(DAY)
+    phone.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    phone.shows("Show answer")
 
 
 def test_answers_outlast_an_ended_link_and_are_saved_by_the_next(phone, learner, link, make_settings, state):

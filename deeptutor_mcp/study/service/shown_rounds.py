@@ -9,7 +9,7 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.inputs import EarlierRound, IdentifiedAnswer, RoundRequest
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import has_items, items_by_id, items_known_as
-from deeptutor_mcp.study.ledger.reviews import answers_since, last_review_of_item
+from deeptutor_mcp.study.ledger.reviews import answers_since, last_review_of_item, newest_review
 from deeptutor_mcp.study.model import Item, Result, Review
 from deeptutor_mcp.study.scheduler import after_review
 from deeptutor_mcp.study.service.call import Reply
@@ -73,14 +73,22 @@ def _still_missed(ledger: Transaction, items: Sequence[Item], answers: Sequence[
 
 
 def save_answer(context: StudyContext, name: str, result: Result, answer: IdentifiedAnswer) -> Reply:
-    """Record an answer by its id, or take it back. The receipt has the intervals for the card's buttons afterwards."""
+    """Record an answer by its id, or take it back. The receipt has the intervals for the card's buttons afterwards.
+
+    If the review before this one came from another client, the receipt has its time, since the round may be outdated.
+    """
+    previous = newest_review(context.ledger)
     item = Lookup(context, name).to_change()
     item_context = context.for_subject_of(item)
     if answer.undo:
         take_back(item_context, item, answer.answer_id)
     else:
         answer_with_id(item_context, item, result, answer.answer_id, answer.given_at)
-    return {"subject": item_context.subject.name, "id": item.id, "days": _days_by_result(Timetable(item_context), item)}
+    days = _days_by_result(Timetable(item_context), item)
+    receipt: Reply = {"subject": item_context.subject.name, "id": item.id, "days": days}
+    if previous and previous.client != context.client:
+        receipt["reviewed_elsewhere_at"] = previous.at
+    return receipt
 
 
 def _each_once(items: Iterable[Item]) -> list[Item]:

@@ -110,6 +110,7 @@ function takeDealt(dealt, isReplaced) {
   if (dealt.day_ends_at !== dayEndsAt) {
     dayEndsAt = dealt.day_ends_at;
     Object.assign(round, { cards: new Map(), queue: [], answers: [] });
+    revealedCard = null;
   }
   takeCards(dealt, isReplaced);
 }
@@ -131,6 +132,7 @@ async function refresh() {
     const dealt = await ask("", MOST_CARDS);
     // An answer that was given meanwhile is not reflected in these cards.
     if (changeCount !== countBefore) return refresh();
+    dealtAt = dealt.began_at;
     const [inView] = main.querySelector(".card") ? cardsToAsk() : [];
     takeSubjects(dealt.counts.subjects);
     takeDealt(dealt, (card) => !card.is_ahead);

@@ -13,6 +13,9 @@ let learner = null;
 // Why the latest call did not get through, or null if it did.
 let obstacle = null;
 let sending = null;
+// When the service last dealt the whole day's cards, and when a receipt last told of a review in a chat.
+let dealtAt = 0;
+let reviewedElsewhereAt = 0;
 let retryMs = FIRST_RETRY_MS;
 let retryTimer;
 
@@ -142,8 +145,10 @@ async function sendEach() {
     drawStatus();
   }
   retryMs = FIRST_RETRY_MS;
-  // The signal is back, whichever attempt found that out, so the page can fetch what it could not.
-  if (hasFailedBefore) refresh();
+  // The page fetches the cards again if the signal is back, or if a chat may have asked some of them.
+  const isOutdated = hasFailedBefore || reviewedElsewhereAt > dealtAt;
+  reviewedElsewhereAt = 0;
+  if (isOutdated) refresh();
 }
 
 async function sendOne(key) {
@@ -151,6 +156,7 @@ async function sendOne(key) {
   try {
     const { result } = await callService(change.name, change.sent);
     localStorage.removeItem(key);
+    reviewedElsewhereAt = result.reviewed_elsewhere_at ?? reviewedElsewhereAt;
     const isLatest = changeKeys("waiting").every((later) => recall(later).card !== change.card);
     if (result.days && isLatest) takeIntervals(change.card, result.days);
   } catch (error) {
