@@ -21,7 +21,7 @@ from deeptutor_mcp.upstream.workers.command import worker_command
 from deeptutor_mcp.upstream.workers.supervisor import Supervisor
 
 
-class Part(Protocol):
+class RuntimePart(Protocol):
     """A background service that the runtime starts and closes, but cannot import, as it is in a higher layer."""
 
     def __init__(self, runtime: "Runtime") -> None: ...
@@ -29,7 +29,7 @@ class Part(Protocol):
     async def close(self) -> None: ...
 
 
-SomePart = TypeVar("SomePart", bound=Part)
+SomePart = TypeVar("SomePart", bound=RuntimePart)
 
 
 class Runtime:

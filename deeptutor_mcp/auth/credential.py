@@ -18,7 +18,7 @@ from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
 from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import WORKSPACE_ID, TimeZone
-from deeptutor_mcp.state.records import NAME, Record
+from deeptutor_mcp.state.records import NAME, StateRecord
 
 PREFIX = "dtmcp_"
 MIN_KEY_CHARS = 24
@@ -121,7 +121,7 @@ class PlainKey:
 Key = StoredKey | PlainKey
 
 
-class Credential(Record):
+class Credential(StateRecord):
     keys: tuple[StoredKey, ...]
     read_only: bool = False
     tools: tuple[str, ...] = (ALL_TOOLS,)

@@ -14,7 +14,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.links import SEED_FILE
-from deeptutor_mcp.state.records import Record
+from deeptutor_mcp.state.records import StateRecord
 
 # The folders into which a restore has moved what it replaced.
 ASIDES = "before-restore-*"
@@ -34,7 +34,7 @@ STAYS = (
 _DATED = re.compile(r"deeptutor-mcp-\d{8}-\d{6}-([0-9a-f]{6})\.tar\.gz")
 
 
-class LastBackup(Record):
+class LastBackup(StateRecord):
     time: AwareDatetime
     file: str
     # What the backup could not reach, and whether DeepTutor's data folder was among that.
@@ -63,7 +63,7 @@ def matches(name: str, pattern: str) -> bool:
     return name.count("/") == pattern.count("/") and fnmatch(name, pattern)
 
 
-class _Series(Record):
+class _Series(StateRecord):
     """The id in a backup's name. It keeps this installation from deleting the backups of an earlier one."""
 
     id: str

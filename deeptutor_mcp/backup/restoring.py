@@ -49,7 +49,7 @@ _KEY_FILES = ("api_key_file", "client_keys_file")
 
 
 @dataclass
-class _Part:
+class _RestoredFolder:
     """One top folder of the archive, on its way into place."""
 
     # Where it goes.
@@ -82,9 +82,9 @@ def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> list
     try:
         with alone_in(state), ExitStack() as stack:
             draft = _draft_in(state, stack)
-            parts = {STATE: _Part(state, draft, [*STAYS])}
+            parts = {STATE: _RestoredFolder(state, draft, [*STAYS])}
             if data and DEEPTUTOR in manifest.members:
-                parts[DEEPTUTOR] = _Part(data, _draft_in(data, stack), [*LEFT_BY_RESTORES])
+                parts[DEEPTUTOR] = _RestoredFolder(data, _draft_in(data, stack), [*LEFT_BY_RESTORES])
             _unpack(source, manifest, parts)
             same_deeptutors = _fit_deeptutors_data(manifest, parts)
             _follow_returning_learners(settings, draft / STATE)
@@ -125,7 +125,7 @@ def _draft_in(folder: Path, stack: ExitStack) -> Path:
     return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder, prefix=DRAFT_PREFIX)))
 
 
-def _unpack(source: Path, manifest: Manifest, parts: dict[str, _Part]) -> None:
+def _unpack(source: Path, manifest: Manifest, parts: dict[str, _RestoredFolder]) -> None:
     """Unpack each part into its draft. The settings go into the state folder's draft too."""
     for member, content in archive.members_of(source):
         if member.name == MANIFEST:
@@ -143,7 +143,7 @@ def _unpack(source: Path, manifest: Manifest, parts: dict[str, _Part]) -> None:
         os.utime(path, (member.mtime, member.mtime))
 
 
-def _fit_deeptutors_data(manifest: Manifest, parts: dict[str, _Part]) -> list[str]:
+def _fit_deeptutors_data(manifest: Manifest, parts: dict[str, _RestoredFolder]) -> list[str]:
     """Rewrite the absolute paths in each unpacked data folder, to fit the folder that it is going into.
 
     Where that folder is the same DeepTutor's, its present users stay. Return the archive's names of those folders.

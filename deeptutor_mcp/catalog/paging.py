@@ -25,7 +25,7 @@ _CURSOR = re.compile(r"([1-9][0-9]{0,5})-([0-9a-f]{16})")
 _FRACTION = re.compile(r"[0-9]+\.[0-9]+")
 
 # Says which range of the list, text or object at a path is on this page.
-Part = dict[str, Any]
+PageRange = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Page:
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _Excerpt:
     value: Any
-    parts: list[Part]
+    parts: list[PageRange]
 
 
 def check_cursor(cursor: str) -> None:
@@ -84,7 +84,7 @@ def _size(value: Any) -> int:
     return len(compact(value))
 
 
-def _part(path: str, start: int, end: int, total: int) -> Part:
+def _part(path: str, start: int, end: int, total: int) -> PageRange:
     return {"path": path, "from": start, "to": end, "total": total}
 
 
@@ -93,10 +93,10 @@ def _child(path: str, step: str | int) -> str:
     return f"{path}/{str(step).replace('~', '~0').replace('/', '~1')}"
 
 
-def _split(value: Any, size: int, room: int, path: str) -> Iterator[_Piece]:
+def _split(value: Any, size: int, room: int, path: str) -> Iterator[_Excerpt]:
     """Pieces whose value and parts together take at most `room` characters. `size` is the whole value's."""
     if size <= room:
-        yield _Piece(value, [])
+        yield _Excerpt(value, [])
         return
     room -= _size(path) + _PART_CHARS
     # A list or object is split as JSON text if its path or its keys would leave little room for content.
@@ -109,17 +109,17 @@ def _split(value: Any, size: int, room: int, path: str) -> Iterator[_Piece]:
         yield from _split_object(value, room, path)
     else:
         for piece in _split_text(compact(value), room, path):
-            yield _Piece(piece.value, [piece.parts[0] | {"json_text": True}])
+            yield _Excerpt(piece.value, [piece.parts[0] | {"json_text": True}])
 
 
-def _split_text(text: str, room: int, path: str) -> Iterator[_Piece]:
+def _split_text(text: str, room: int, path: str) -> Iterator[_Excerpt]:
     start = 0
     while start < len(text):
         chunk = text[start : start + room]
         # JSON's escapes make a text longer than its characters.
         while _size(chunk) > room:
             chunk = chunk[: len(chunk) * room // _size(chunk)]
-        yield _Piece(chunk, [_part(path, start, start + len(chunk), len(text))])
+        yield _Excerpt(chunk, [_part(path, start, start + len(chunk), len(text))])
         start += len(chunk)
 
 
@@ -136,19 +136,19 @@ def _ranges_that_fit(sizes: list[int], room: int) -> Iterator[tuple[int, int]]:
     yield start, len(sizes)
 
 
-def _split_list(items: list[Any], room: int, path: str) -> Iterator[_Piece]:
+def _split_list(items: list[Any], room: int, path: str) -> Iterator[_Excerpt]:
     room -= len("[]")
     sizes = [_size(item) + len(",") for item in items]
     for start, end in _ranges_that_fit(sizes, room):
         part = _part(path, start, end, len(items))
         if end - start > 1:
-            yield _Piece(items[start:end], [part])
+            yield _Excerpt(items[start:end], [part])
         else:
             for piece in _split(items[start], sizes[start] - 1, room, _child(path, start)):
-                yield _Piece([piece.value], [part, *piece.parts])
+                yield _Excerpt([piece.value], [part, *piece.parts])
 
 
-def _split_object(fields: dict[str, Any], room: int, path: str) -> Iterator[_Piece]:
+def _split_object(fields: dict[str, Any], room: int, path: str) -> Iterator[_Excerpt]:
     """Split an object. Every piece repeats the small fields, the `frame`. The large fields are spread over pieces."""
     sizes = {name: _size(name) + _size(value) + len(":,") for name, value in fields.items()}
     frame_room = room // 4
@@ -164,11 +164,11 @@ def _split_object(fields: dict[str, Any], room: int, path: str) -> Iterator[_Pie
         else:
             parts = [_part(path, start, end, len(large))]
         if len(names) > 1:
-            yield _Piece(frame | {name: fields[name] for name in names}, parts)
+            yield _Excerpt(frame | {name: fields[name] for name in names}, parts)
         else:
             key_size = _size(names[0]) + len(":,")
             for piece in _split(fields[names[0]], sizes[names[0]] - key_size, room - key_size, _child(path, names[0])):
-                yield _Piece(frame | {names[0]: piece.value}, [*parts, *piece.parts])
+                yield _Excerpt(frame | {names[0]: piece.value}, [*parts, *piece.parts])
 
 
 def _smallest_that_fit(sizes: dict[str, int], room: int) -> set[str]:
@@ -182,7 +182,7 @@ def _smallest_that_fit(sizes: dict[str, int], room: int) -> set[str]:
     return names
 
 
-def _stand_ins(large: dict[str, Any], room: int, path: str) -> tuple[dict[str, Any], dict[str, Part]]:
+def _stand_ins(large: dict[str, Any], room: int, path: str) -> tuple[dict[str, Any], dict[str, PageRange]]:
     """Empty values to show for the large fields that are not on a page, and the parts that say so.
 
     Both are empty if they would not fit into `room`, or if a field is of a type that has no empty value.

@@ -19,7 +19,7 @@ REPEAT_SECONDS = 120
 
 
 @dataclass
-class _Write:
+class _StartedWrite:
     task: asyncio.Task[Any]
     # Whether a repeat gets this write's outcome even after the write has ended, and so does not write again.
     replayable: bool
@@ -39,7 +39,7 @@ class Writes:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._recent: dict[tuple[Caller, bytes], _Write] = {}
+        self._recent: dict[tuple[Caller, bytes], _StartedWrite] = {}
         # The subject that each caller named last. A write that names none may go there.
         self._subjects: dict[Caller, str] = {}
 
@@ -68,7 +68,7 @@ class Writes:
                 for earlier in self._recent.values():
                     if earlier.ended_at is not None:
                         earlier.replayable = False
-            write = _Write(asyncio.create_task(start()), replayable=tool.is_create(arguments))
+            write = _StartedWrite(asyncio.create_task(start()), replayable=tool.is_create(arguments))
             self._recent[key] = write
             write.task.add_done_callback(lambda _: self._ended(write))
         return await asyncio.shield(write.task)
@@ -103,14 +103,14 @@ class Writes:
             arguments = arguments | {"subject": self._subjects.get(caller)}
         return caller, _fingerprint(tool, arguments)
 
-    def _ended(self, write: _Write) -> None:
+    def _ended(self, write: _StartedWrite) -> None:
         write.ended_at = self._clock()
         if write.failed:
             # A failure is replayed only if the write may have stored something. Otherwise a repeat tries again.
             error = None if write.task.cancelled() else write.task.exception()
             write.replayable &= isinstance(error, ToolError) and error.code is Code.WRITE_OUTCOME_UNKNOWN
 
-    def _forget_ended(self, outdated: Callable[[Caller, _Write], bool]) -> None:
+    def _forget_ended(self, outdated: Callable[[Caller, _StartedWrite], bool]) -> None:
         for key, write in list(self._recent.items()):
             if write.ended_at is not None and outdated(key[0], write):
                 del self._recent[key]

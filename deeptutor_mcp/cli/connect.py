@@ -10,7 +10,7 @@ from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.installation import served_settings
 from deeptutor_mcp.cli.terminal import local_time, own_command, remark
 from deeptutor_mcp.deployment import recipes, site
-from deeptutor_mcp.deployment.recipes import App, Remote
+from deeptutor_mcp.deployment.recipes import ChatApp, Remote
 from deeptutor_mcp.embedded.home import is_demo, is_running, names_a_deeptutor, with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import IS_CLONE, ROOT
@@ -25,7 +25,7 @@ commands = typer.Typer()
 
 @commands.command()
 def connect(
-    app: Annotated[App, typer.Argument(help="The app.")],
+    app: Annotated[ChatApp, typer.Argument(help="The app.")],
     stdio: Annotated[bool, typer.Option("--stdio", help="For an app on this machine: no key, as the owner.")] = False,
     name: Annotated[str | None, typer.Option(help="The client's name, if not the app's.")] = None,
     url_key: Annotated[bool, typer.Option("--url-key", help="ChatGPT, Claude: a key in the URL, not OAuth.")] = False,
@@ -41,7 +41,7 @@ def connect(
         tools = [recipes.USUAL_TOOLS[app]]
         remark(f"{app} takes only so many tools, so it gets the {tools[0]} tools. `--tools all` gives it every tool.")
     if stdio:
-        if app in (App.CHATGPT, App.POKE):
+        if app in (ChatApp.CHATGPT, ChatApp.POKE):
             raise SetupError(f"{app} runs on its vendor's servers and cannot start a program here. Leave --stdio out.")
         if name or url_key or account is not None:
             raise SetupError("stdio has no key and acts as the owner. Leave out --name, --url-key and --account.")
@@ -74,13 +74,13 @@ def connect(
     remark(f"\nThe key is shown only now. {rights.whose_data(account)}")
 
 
-def _origin_for(app: App, settings: Settings) -> str:
+def _origin_for(app: ChatApp, settings: Settings) -> str:
     """Return the public address, or else the local one. An app on its vendor's servers needs a public one."""
     public = [origin for origin in settings.public_origins if not is_on_loopback(origin)]
     if public:
         return public[0]
     if app in recipes.HOSTED:
-        other_way = " For Claude Desktop on this machine, add --stdio." if app is App.CLAUDE else ""
+        other_way = " For Claude Desktop on this machine, add --stdio." if app is ChatApp.CLAUDE else ""
         raise SetupError(
             f"{app} calls from the internet, and no public address is set. Run `setup` to add one.{other_way}"
         )

@@ -12,7 +12,7 @@ from deeptutor_mcp.auth.credential import MAX_KEY_CHARS
 from deeptutor_mcp.cli.installation import served_settings
 from deeptutor_mcp.cli.terminal import AsJson, printable, read_key
 from deeptutor_mcp.doctor import deeptutor, ledgers, machine, public, service, workers
-from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, Status, any_failed
+from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, FindingStatus, any_failed
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
@@ -44,7 +44,7 @@ def doctor(
         report(machine.SETTINGS.fail(str(error), CORRECT_THAT))
     else:
         asyncio.run(_examine(settings, key, report))
-    failures = sum(finding.status is Status.FAIL for finding in findings)
+    failures = sum(finding.status is FindingStatus.FAIL for finding in findings)
     if as_json:
         print(json.dumps({"ok": not failures, "checks": [asdict(finding) for finding in findings]}, indent=2))
     else:
@@ -75,7 +75,7 @@ async def _examine(settings: Settings, key: str | None, report: Callable[..., No
     for origin in settings.public_origins:
         findings = await public.check_public(settings, origin)
         report(*findings)
-        if any(finding.check == public.PUBLIC.name and finding.status is Status.OK for finding in findings):
+        if any(finding.check == public.PUBLIC.name and finding.status is FindingStatus.OK for finding in findings):
             reached.append(origin)
     if key and reached:
         report(await service.check_key(settings, reached[0], key))
@@ -84,7 +84,7 @@ async def _examine(settings: Settings, key: str | None, report: Callable[..., No
 
 
 def _print(finding: Finding) -> None:
-    label = finding.status.upper() if finding.status is Status.FAIL else finding.status
+    label = finding.status.upper() if finding.status is FindingStatus.FAIL else finding.status
     print(f"{label:<5} {finding.check:<12} {printable(finding.detail)}", flush=True)
     if finding.fix:
         print(f"{'':<5} {'':<12} Fix: {printable(finding.fix)}", flush=True)

@@ -32,8 +32,8 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.records import delete_record
-from deeptutor_mcp.study.material.assigning import Change
-from deeptutor_mcp.study.service.assigning import Assignment, Given, give_assignment, read_assignment
+from deeptutor_mcp.study.material.assigning import AssignmentChange
+from deeptutor_mcp.study.service.assigning import Assignment, AssignmentReport, give_assignment, read_assignment
 from deeptutor_mcp.text.plurals import counted
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.upstream.accounts import (
@@ -258,7 +258,7 @@ def remove_account(name: AccountName) -> None:
         remark(f"These clients now reach no data; revoke them: {', '.join(clients)}.")
 
 
-async def _give(runner: Runner, learner: Caller, assignment: Assignment) -> Given:
+async def _give(runner: Runner, learner: Caller, assignment: Assignment) -> AssignmentReport:
     """Give the assignment to one learner, by calling the tools in their account."""
 
     async def use_tool(name: str, arguments: dict[str, Any]) -> Any:
@@ -268,9 +268,9 @@ async def _give(runner: Runner, learner: Caller, assignment: Assignment) -> Give
     return await runner.run_for(learner, "add_material", give, LONGEST_SECONDS)
 
 
-def _in_words(given: Given) -> str:
+def _in_words(given: AssignmentReport) -> str:
     changes = []
-    for change in Change:
+    for change in AssignmentChange:
         noun, verb = change.value
         if given.counts[change]:
             changes.append(f"{counted(given.counts[change], noun)} {verb}")

@@ -32,7 +32,7 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import check_web_address, is_on_loopback
 from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.study.service.upkeep import stored_ledgers
-from deeptutor_mcp.upstream.models import WORDS, Provider, Service, active_models, set_models
+from deeptutor_mcp.upstream.models import WORDS, ModelProvider, Service, active_models, set_models
 
 commands = typer.Typer()
 
@@ -105,7 +105,7 @@ def _use_provider(
     if is_on_loopback(settings.base_url) and is_on_loopback(address) and not _is_listening(parts.hostname, port):
         raise SetupError(f"Nothing was saved: nothing answers at {address}. Start that service first.")
     remark(f"Trying. If DeepTutor cannot reach {address}, this takes up to {TRY_SECONDS // 60} minutes.")
-    return ask_as_owner(settings, lambda api: set_models(api, Provider(address, key), wanted))
+    return ask_as_owner(settings, lambda api: set_models(api, ModelProvider(address, key), wanted))
 
 
 def _index_what_needs_it(settings: Settings) -> None:
@@ -186,7 +186,7 @@ def _put_to_use(settings: Settings, model: LocalModel) -> int | None:
             break
         time.sleep(0.1)
     patient = settings.model_copy(update={"timeout": TRY_SECONDS})
-    provider = Provider(model.url, model.key)
+    provider = ModelProvider(model.url, model.key)
     dimension = ask_as_owner(patient, lambda api: set_models(api, provider, {"embedding": model.name}))
     save_choice(settings.state_dir, model.model_copy(update={"is_pending": False}))
     return dimension

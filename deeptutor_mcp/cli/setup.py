@@ -14,7 +14,7 @@ from deeptutor_mcp.cli.installation import is_answering
 from deeptutor_mcp.cli.model import fetch_local_model
 from deeptutor_mcp.cli.terminal import confirm, own_command, refuse_sudo, remark
 from deeptutor_mcp.deployment.plan import plan_for, proxy_of_last_setup
-from deeptutor_mcp.deployment.recipes import HOSTED, App
+from deeptutor_mcp.deployment.recipes import HOSTED, ChatApp
 from deeptutor_mcp.deployment.site import (
     PYTHON,
     UNIT,
@@ -148,7 +148,7 @@ def _say_what_is_left(settings: Settings, site: Site, remarks: list[str], output
     connect = f"{own_command()} connect APP"
     if has_learners:
         connect += " --as-owner"
-    apps = [app for app in App if site.host or app not in HOSTED]
+    apps = [app for app in ChatApp if site.host or app not in HOSTED]
     remark(f"\nLast, `{connect}` adds a client. APP is one of: {', '.join(apps)}.")
     if has_learners and site.host and site.public_url not in settings.public_origins:
         remark(f"Tell the learners: their address and their links now begin with {site.public_url}.")

@@ -21,7 +21,7 @@ _SUBJECT_MARK = re.compile(r"\[study-material:([0-9a-f]{10})\]")
 Row = dict[str, Any]
 
 
-class Subject(Protocol):
+class NamedSubject(Protocol):
     id: str
     name: str
 
@@ -41,7 +41,7 @@ async def study_material_ids(api: Api) -> set[str]:
     return {each["material_id"] for materials in (await materials_by_subject(api)).values() for each in materials}
 
 
-async def ensure_subject_collection(api: Api, subject: Subject, clues: LinkClues) -> tuple[str, Course | None]:
+async def ensure_subject_collection(api: Api, subject: NamedSubject, clues: LinkClues) -> tuple[str, Course | None]:
     """Find or create the subject's collection, and attach it to the subject's course if there is one.
 
     Returns the collection's id, and the course.
@@ -53,7 +53,7 @@ async def ensure_subject_collection(api: Api, subject: Subject, clues: LinkClues
     return collection_id, course
 
 
-async def share_documents(api: Api, source: Subject, target: Subject, clues: LinkClues) -> None:
+async def share_documents(api: Api, source: NamedSubject, target: NamedSubject, clues: LinkClues) -> None:
     """After a merge, add the documents of `source` to the collection of `target`.
 
     The collection of `source` is not deleted, since the learner may have conversations in it.

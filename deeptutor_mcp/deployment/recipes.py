@@ -13,7 +13,7 @@ from deeptutor_mcp.settings.values import POKE_HEADER
 SERVER_NAME = "deeptutor"
 
 
-class App(StrEnum):
+class ChatApp(StrEnum):
     CHATGPT = "chatgpt"
     POKE = "poke"
     CLAUDE = "claude"
@@ -23,27 +23,27 @@ class App(StrEnum):
 
 
 # These call from their vendor's servers.
-HOSTED = (App.CHATGPT, App.POKE, App.CLAUDE)
+HOSTED = (ChatApp.CHATGPT, ChatApp.POKE, ChatApp.CLAUDE)
 # These cannot send a key in a header.
-SIGN_IN_BY_OAUTH = (App.CHATGPT, App.CLAUDE)
+SIGN_IN_BY_OAUTH = (ChatApp.CHATGPT, ChatApp.CLAUDE)
 # The tools that an app gets by default, if not all. Cursor takes only about 80 from all its servers together.
-USUAL_TOOLS = {App.CURSOR: "study"}
+USUAL_TOOLS = {ChatApp.CURSOR: "study"}
 
 _CONFIG_FILES = {
-    App.CLAUDE: "claude_desktop_config.json (Claude Desktop: Settings, Developer, Edit Config)",
-    App.CURSOR: "~/.cursor/mcp.json",
+    ChatApp.CLAUDE: "claude_desktop_config.json (Claude Desktop: Settings, Developer, Edit Config)",
+    ChatApp.CURSOR: "~/.cursor/mcp.json",
 }
 _FORMS = {
-    App.CHATGPT: 'In ChatGPT on the web, open Plugins, press +, and choose "Add custom MCP server".\n'
+    ChatApp.CHATGPT: 'In ChatGPT on the web, open Plugins, press +, and choose "Add custom MCP server".\n'
     "(Older accounts: Settings, Apps, turn on Developer mode, Create.)",
-    App.CLAUDE: 'In Claude, open Customize, Connectors, press "+ Add", and choose "Add custom connector".',
+    ChatApp.CLAUDE: 'In Claude, open Customize, Connectors, press "+ Add", and choose "Add custom connector".',
 }
 # What to choose in that form, with OAuth and with a key in the URL.
 _OAUTH_CHOICES = {
-    App.CHATGPT: "OAuth; leave the client id and secret empty",
-    App.CLAUDE: "Sign in now\n  OAuth client:    Use Claude's published identity (or: Register automatically)",
+    ChatApp.CHATGPT: "OAuth; leave the client id and secret empty",
+    ChatApp.CLAUDE: "Sign in now\n  OAuth client:    Use Claude's published identity (or: Register automatically)",
 }
-_URL_KEY_CHOICES = {App.CHATGPT: "none", App.CLAUDE: "No sign-in"}
+_URL_KEY_CHOICES = {ChatApp.CHATGPT: "none", ChatApp.CLAUDE: "No sign-in"}
 _CLAUDE_INSISTS = (
     "Warning: OAuth is on here, and Claude insists on OAuth wherever a service offers it, even for this URL. If it "
     "asks you to sign in, use {origin}/mcp instead and enter the key on the page that opens. Or turn "
@@ -65,20 +65,20 @@ class Remote:
         return f"{self.origin}/mcp/{self.key}" if self.key_in_url else f"{self.origin}/mcp"
 
 
-def remote_recipe(app: App, remote: Remote, settings: Settings, manage: str) -> str:
+def remote_recipe(app: ChatApp, remote: Remote, settings: Settings, manage: str) -> str:
     """Return the steps for an app that calls over HTTP. `manage` is what the owner types to run this program."""
     if app in SIGN_IN_BY_OAUTH:
         return _connector_form(app, remote, settings)
-    if app is App.POKE:
+    if app is ChatApp.POKE:
         return _poke(remote, settings, manage)
-    if app is App.CLAUDE_CODE:
+    if app is ChatApp.CLAUDE_CODE:
         add = ["claude", "mcp", "add", "--transport", "http", "--scope", "user", SERVER_NAME, remote.url]
         return _claude_code_step([*add, "--header", f"Authorization: Bearer {remote.key}"])
-    headers_field = "http_headers" if app is App.CODEX else "headers"
+    headers_field = "http_headers" if app is ChatApp.CODEX else "headers"
     return _configuration(app, {"url": remote.url, headers_field: {"Authorization": f"Bearer {remote.key}"}})
 
 
-def _connector_form(app: App, remote: Remote, settings: Settings) -> str:
+def _connector_form(app: ChatApp, remote: Remote, settings: Settings) -> str:
     form = f"{_FORMS[app]}\n\n  Name:            DeepTutor\n  URL:             {remote.url}\n  Authentication:  "
     if not remote.key_in_url:
         form += f"{_OAUTH_CHOICES[app]}\n\nA page of this service then asks for a key. Enter:\n\n  {remote.key}"
@@ -90,17 +90,17 @@ def _connector_form(app: App, remote: Remote, settings: Settings) -> str:
         first = f"{app} signs in through OAuth, which is off. First put this in .env and restart the service:"
         return f"{first}\n\n{lines}\n{form}"
     form += _URL_KEY_CHOICES[app]
-    if app is App.CLAUDE and settings.oauth:
+    if app is ChatApp.CLAUDE and settings.oauth:
         form += f"\n\n{_CLAUDE_INSISTS.format(origin=remote.origin)}"
     return f"{form}\n\nThat URL holds the key, so keep it secret."
 
 
-def local_recipe(app: App, server: dict[str, Any]) -> str:
+def local_recipe(app: ChatApp, server: dict[str, Any]) -> str:
     """Return the steps for an app on this machine. `server` has the `command`, `args` and `env` for stdio."""
-    if app is App.CLAUDE_CODE:
+    if app is ChatApp.CLAUDE_CODE:
         definition = json.dumps({"type": "stdio"} | server, ensure_ascii=False)
         return _claude_code_step(["claude", "mcp", "add-json", "--scope", "user", SERVER_NAME, definition])
-    if app is App.CODEX:
+    if app is ChatApp.CODEX:
         # Codex waits 10 s by default, and a Raspberry Pi can need more.
         server = server | {"startup_timeout_sec": 30}
     return _configuration(app, server)
@@ -122,8 +122,8 @@ def _claude_code_step(command: list[str]) -> str:
     return f"Where you use Claude Code, run:\n\n{shlex.join(command)}"
 
 
-def _configuration(app: App, server: dict[str, Any]) -> str:
-    if app is App.CODEX:
+def _configuration(app: ChatApp, server: dict[str, Any]) -> str:
+    if app is ChatApp.CODEX:
         lines = "\n".join(f"{name} = {_toml(value)}" for name, value in server.items())
         return f"Add this to ~/.codex/config.toml, and restart Codex:\n\n[mcp_servers.{SERVER_NAME}]\n{lines}"
     document = json.dumps({"mcpServers": {SERVER_NAME: server}}, indent=2, ensure_ascii=False)

@@ -12,7 +12,7 @@ _UNIT_FLAG = "--user-unit" if has_user_unit() else "-u"
 JOURNAL = f"`journalctl {_UNIT_FLAG} deeptutor-mcp -n 30`"
 
 
-class Status(StrEnum):
+class FindingStatus(StrEnum):
     OK = "ok"
     NOTE = "note"
     FAIL = "fail"
@@ -23,7 +23,7 @@ class Status(StrEnum):
 @dataclass(frozen=True)
 class Finding:
     check: str
-    status: Status
+    status: FindingStatus
     detail: str
     fix: str | None = None
 
@@ -35,17 +35,17 @@ class DoctorCheck:
     name: str
 
     def ok(self, detail: str) -> Finding:
-        return Finding(self.name, Status.OK, detail)
+        return Finding(self.name, FindingStatus.OK, detail)
 
     def note(self, detail: str, fix: str | None = None) -> Finding:
-        return Finding(self.name, Status.NOTE, detail, fix)
+        return Finding(self.name, FindingStatus.NOTE, detail, fix)
 
     def fail(self, detail: str, fix: str) -> Finding:
-        return Finding(self.name, Status.FAIL, detail, fix)
+        return Finding(self.name, FindingStatus.FAIL, detail, fix)
 
     def skip(self, reason: str) -> Finding:
-        return Finding(self.name, Status.SKIP, f"Not checked, because {reason}.")
+        return Finding(self.name, FindingStatus.SKIP, f"Not checked, because {reason}.")
 
 
 def any_failed(findings: list[Finding]) -> bool:
-    return any(finding.status is Status.FAIL for finding in findings)
+    return any(finding.status is FindingStatus.FAIL for finding in findings)

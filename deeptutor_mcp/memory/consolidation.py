@@ -29,7 +29,7 @@ RUN_SECONDS = 1800
 COLLECT_SECONDS = 600
 
 
-class Job:
+class ConsolidationJob:
     """Consolidates the documents in turn, and writes each outcome into its report. It begins when it is made."""
 
     def __init__(self, api: Api, documents: tuple[str, ...], language: str, turn: asyncio.Lock) -> None:
@@ -56,13 +56,13 @@ class Consolidations:
     def __init__(self) -> None:
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # The jobs whose outcome no caller has been told yet, by account and documents.
-        self._uncollected: dict[tuple[str, tuple[str, ...]], Job] = {}
+        self._uncollected: dict[tuple[str, tuple[str, ...]], ConsolidationJob] = {}
 
-    def job_for(self, api: Api, account: str, documents: tuple[str, ...], language: str) -> Job:
+    def job_for(self, api: Api, account: str, documents: tuple[str, ...], language: str) -> ConsolidationJob:
         """The job that an earlier call for these documents has left uncollected, or else a new job."""
         job = self._uncollected.get((account, documents))
         if job is None or time.time() - job.ended_at > COLLECT_SECONDS:
-            job = Job(api, documents, language, self._turns[account])
+            job = ConsolidationJob(api, documents, language, self._turns[account])
             self._uncollected[account, documents] = job
         return job
 
@@ -71,7 +71,7 @@ class Consolidations:
 
     async def run_unasked(self, api: Api, account: str, language: str) -> None:
         """Consolidate the usual documents, in a job of which no caller is told."""
-        await Job(api, USUAL_DOCUMENTS, language, self._turns[account]).task
+        await ConsolidationJob(api, USUAL_DOCUMENTS, language, self._turns[account]).task
 
     async def close(self) -> None:
         await cancel_all(*(job.task for job in self._uncollected.values()))

@@ -28,22 +28,22 @@ class Fact:
 
 
 @dataclass
-class Document:
+class MemoryDocument:
     facts: list[Fact] = field(default_factory=list)
     # What the learner typed, which the next consolidation would erase.
     loose_lines: list[str] = field(default_factory=list)
 
 
-async def read_document(api: Api, name: str) -> Document:
+async def read_document(api: Api, name: str) -> MemoryDocument:
     """Fetch the document with a name such as L2/chat."""
     stored = await api.get("/api/memory/doc/{}/{}", *name.split("/"))
     return parse_document(stored["content"])
 
 
-def parse_document(markdown: str) -> Document:
+def parse_document(markdown: str) -> MemoryDocument:
     lines = [line.rstrip() for line in markdown.splitlines() if line.strip() not in ("", "---")]
     footnotes = {match[1]: match[2] for match in map(_FOOTNOTE.fullmatch, lines) if match}
-    document = Document()
+    document = MemoryDocument()
     has_title = False
     headings = []
     cited: set[str] = set()

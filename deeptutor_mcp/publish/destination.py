@@ -106,7 +106,7 @@ class Destination:
         return False
 
 
-class Job:
+class BackgroundJob:
     """Work for one learner that runs in a task of its own, and only while there is something to do."""
 
     def __init__(self, destination: Destination) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from deeptutor_mcp.courses.paths import NO_SUCH_POINT, PointFinder
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.publish.destination import Destination, Job
+from deeptutor_mcp.publish.destination import BackgroundJob, Destination
 from deeptutor_mcp.publish.grader import WHY, Graded, Grading
 from deeptutor_mcp.publish.stamp import require_the_same_deeptutor
 from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion, Mastery
@@ -37,7 +37,7 @@ UpgradeStep = Callable[[Destination, dict[str, Any]], Awaitable[None]]
 CHECK_SECONDS = 0.1
 
 
-class Errands(Job):
+class Errands(BackgroundJob):
     def __init__(self, destination: Destination, upgrade: UpgradeStep, after_each: Callable[[], None]) -> None:
         super().__init__(destination)
         self.upgrade = upgrade

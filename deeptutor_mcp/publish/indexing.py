@@ -25,7 +25,7 @@ from deeptutor_mcp.courses.paths import linked_to
 from deeptutor_mcp.courses.readings import BASE_SUFFIX, Row, folder_of_copy
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.material.uploads import file_name, temporary_file
-from deeptutor_mcp.publish.destination import Destination, Job
+from deeptutor_mcp.publish.destination import BackgroundJob, Destination
 from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.documents import (
@@ -53,7 +53,7 @@ OWNERS_LOOK_SECONDS = 1
 INDEXING_LOCK = "indexing a file"
 
 
-class Indexer(Job):
+class Indexer(BackgroundJob):
     _pause_seconds = FIRST_LOOK_SECONDS
 
     async def _work(self) -> None:
@@ -69,7 +69,7 @@ class Indexer(Job):
                 return
             await self._pause()
 
-    async def _take_turn(self) -> list["_Step"]:
+    async def _take_turn(self) -> list["_IndexingStep"]:
         """Start one piece of indexing, and hold the installation's turn until DeepTutor has finished it.
 
         Indexing that is under way already, as after a restart of the service, takes the place of that piece.
@@ -89,7 +89,7 @@ class Indexer(Job):
         longer = min(1.2 * self._pause_seconds, SLOWEST_LOOK_SECONDS)
         self._pause_seconds = FIRST_LOOK_SECONDS if self._woken.is_set() else longer
 
-    async def _look(self, *, may_start: bool = False) -> list["_Step"]:
+    async def _look(self, *, may_start: bool = False) -> list["_IndexingStep"]:
         """Plan a step for each subject with documents. With `may_start`, give an idle DeepTutor one step's work."""
         self._woken.clear()
         destination = self.destination
@@ -97,7 +97,7 @@ class Indexer(Job):
             await destination.confirm_account()
             # The ledger is read before DeepTutor, so that a document which is added meanwhile does not seem gone.
             steps = await destination.read(
-                lambda ledger: [_Step(ledger, destination, subject) for subject in all_subjects(ledger)]
+                lambda ledger: [_IndexingStep(ledger, destination, subject) for subject in all_subjects(ledger)]
             )
             materials = await if_offered(materials_by_subject(destination.api)) or {}
             steps = [step for step in steps if materials.get(step.subject.id) or step.known]
@@ -158,7 +158,7 @@ def base_name_for(subject: Subject, existing: Collection[str]) -> str:
     return next((each for each in names if each in existing), names[0])
 
 
-class _Step:
+class _IndexingStep:
     """Compares one subject's documents with DeepTutor, and finds the next work to give DeepTutor for them."""
 
     def __init__(self, ledger: Transaction, destination: Destination, subject: Subject) -> None:

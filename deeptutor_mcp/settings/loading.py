@@ -45,7 +45,7 @@ _IMPLIED = {
 OLDER_NAMES = {*_RENAMED, *_IMPLIED}
 
 
-class Given(NamedTuple):
+class GivenSetting(NamedTuple):
     """The value that the owner has given to one setting."""
 
     # The variable that they wrote, which may have an older name.
@@ -106,14 +106,14 @@ def exported_variables(settings: Settings) -> dict[str, str]:
     return exported
 
 
-def settings_given_in(variables: dict[str, str]) -> dict[str, Given]:
+def settings_given_in(variables: dict[str, str]) -> dict[str, GivenSetting]:
     """Return each setting that `variables` give, under its current name. A current name wins over an older one."""
-    given: dict[str, Given] = {}
+    given: dict[str, GivenSetting] = {}
     for older in sorted(_IMPLIED.keys() & variables.keys()):
         domain = variables[older].removeprefix("https://").strip("/")
-        given |= {name: Given(older, template.format(domain)) for name, template in _IMPLIED[older].items()}
-    given |= {name: Given(older, variables[older]) for older, name in _RENAMED.items() if older in variables}
-    given |= {name: Given(name, value) for name, value in variables.items() if name in VARIABLES}
+        given |= {name: GivenSetting(older, template.format(domain)) for name, template in _IMPLIED[older].items()}
+    given |= {name: GivenSetting(older, variables[older]) for older, name in _RENAMED.items() if older in variables}
+    given |= {name: GivenSetting(name, value) for name, value in variables.items() if name in VARIABLES}
     if "DEEPTUTOR_MCP_PROXY_JWT_HOST" in given:
         return given
     # Other programs use CF_ACCESS_ names too, so these count only if a gateway's host is set.
@@ -161,7 +161,7 @@ def misspellings(names: Iterable[str]) -> Iterator[str]:
                 yield f"{name} is not a setting and is ignored."
 
 
-def _describe_error(error: ValidationError, given: dict[str, Given]) -> str:
+def _describe_error(error: ValidationError, given: dict[str, GivenSetting]) -> str:
     """Name the first wrong variable as the owner wrote it. Its value is left out, because it may be a secret."""
     first = error.errors()[0]
     problem = re.sub(r"^(Input|[Vv]alue) ", "", first["msg"].removeprefix("Value error, "))

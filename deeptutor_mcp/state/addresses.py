@@ -6,12 +6,12 @@ from typing import Literal
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.records import Record, record_path
+from deeptutor_mcp.state.records import StateRecord, record_path
 
 Server = Literal["service", "app"]
 
 
-class Address(Record):
+class Address(StateRecord):
     url: str
 
 

@@ -15,7 +15,7 @@ from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import keep_owner, make_private_folder
-from deeptutor_mcp.state.records import Record, delete_record, record_path
+from deeptutor_mcp.state.records import StateRecord, delete_record, record_path
 
 logger = logging.getLogger(__name__)
 
@@ -119,7 +119,7 @@ class SignInEvents:
         self._audit.add(client=client, tool=SIGN_IN, write=False, targets=targets, outcome=outcome, ms=0, cause=cause)
 
 
-class LastUse(Record):
+class LastUse(StateRecord):
     time: AwareDatetime
     client_id: str | None = None
 

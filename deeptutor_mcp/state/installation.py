@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, keep_owner, make_private_folder
-from deeptutor_mcp.state.records import Record
+from deeptutor_mcp.state.records import StateRecord
 
 LOCK_SECONDS = 30
 INSTALLATION_FILE = "installation.json"
@@ -23,7 +23,7 @@ ACCESS_FOLDERS = ("clients", "accounts", "links", "retired", "usage", "secrets")
 ACCESS_FILES = ("oauth.sqlite3*", "transfers.sqlite3*", "audit.*")
 
 
-class Installation(Record):
+class Installation(StateRecord):
     # This folder's id, and the ids of the installations whose backups were restored into it.
     ids: tuple[str, ...] = ()
     # Ids came with release 0.3. True if this installation, or one that it took over from, was in use before that.

@@ -13,7 +13,7 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.database import StorageError, connection_to
 from deeptutor_mcp.state.installation import changing_access
-from deeptutor_mcp.state.records import Record, delete_record, record_names, record_path
+from deeptutor_mcp.state.records import StateRecord, delete_record, record_names, record_path
 
 SEED_FILE = "review-seed.json"
 TRANSFER_SECONDS = 30 * 60
@@ -26,7 +26,7 @@ _REVIEW_SECRET = re.compile(r"dtmcp_review_[0-9a-f]{48}")
 Purpose = Literal["upload", "download"]
 
 
-class Link(Record):
+class Link(StateRecord):
     client: str
 
 
@@ -63,7 +63,7 @@ class TransferLink(Link):
         return abs(time.time() - self.made_at) >= TRANSFER_SECONDS
 
 
-class _Seed(Record):
+class _Seed(StateRecord):
     value: str
 
     def secret_of(self, link: ReviewLink) -> str:

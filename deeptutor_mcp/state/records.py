@@ -26,7 +26,7 @@ Content = TypeVar("Content")
 _SETTLE_SECONDS = 0.05
 
 
-class Record(BaseModel):
+class StateRecord(BaseModel):
     """Stored user data: add fields with defaults, or raise the format and migrate."""
 
     # An unknown field may be a restriction from a later release, which must not be ignored.

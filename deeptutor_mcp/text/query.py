@@ -40,7 +40,7 @@ _ENGLISH_FILLER = frozenset(
 
 
 @dataclass(frozen=True)
-class Match:
+class TextMatch:
     score: float
     offset: int
     # The share of the query's words that were found.
@@ -80,7 +80,7 @@ class Query:
         folded = fold(name)
         return all(re.search(_whole_word_pattern(term), folded) for term in self.terms)
 
-    def match(self, text: str, title: str = "") -> Match | None:
+    def match(self, text: str, title: str = "") -> TextMatch | None:
         """Score a text, or return None if it has too little of the query.
 
         The score is the share of the query that is found, of which half is needed. The whole phrase, terms in the
@@ -88,7 +88,7 @@ class Query:
         """
         # A query of which folding leaves nothing, such as a lone accent, is looked for as it was typed.
         if not fold(self.text).strip():
-            return Match(1, text.index(self.text)) if self.text in text else None
+            return TextMatch(1, text.index(self.text)) if self.text in text else None
         folded = Folded(text)
         title = fold(title)
         is_in_title = [bool(pattern.search(title)) for pattern in self._patterns]
@@ -104,7 +104,7 @@ class Query:
             offset, terms_together = self._densest_place(folded.text)
         terms_as_typed = sum(_singular_of(term) in folded.text or _singular_of(term) in title for term in self.terms)
         bonus = (sum(is_in_title) / 2 + (terms_together + terms_as_typed) / 10) / len(self.terms)
-        return Match(share + bonus + bool(phrase), folded.offset_of(offset), 1 if phrase else share)
+        return TextMatch(share + bonus + bool(phrase), folded.offset_of(offset), 1 if phrase else share)
 
     def _densest_place(self, text: str) -> tuple[int, int]:
         """Find where the most different terms stand near each other. Returns the offset, and how many terms."""

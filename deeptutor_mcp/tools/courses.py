@@ -16,7 +16,7 @@ courses = Toolset("courses")
 ResourceKind = Literal["knowledge_base", "book", "notebook", "mastery_path", "reading_workspace", "partner"]
 
 
-class Unit(Arguments):
+class EditedUnit(Arguments):
     echoed = frozenset({"position", "wrong_questions"})
 
     id: Id | None = None
@@ -62,7 +62,7 @@ async def create_course(
 
 @courses.write("Replace a syllabus", destructive=True)
 async def replace_course_syllabus(
-    call: Call, course_id: CourseId, units: Annotated[list[Unit], Field(max_length=200)]
+    call: Call, course_id: CourseId, units: Annotated[list[EditedUnit], Field(max_length=200)]
 ) -> JsonObject:
     """Set a course's whole syllabus, in order. Units that are left out are removed. A unit with an existing id or title
     keeps its covered mark, and its topics unless you give new ones."""
@@ -118,7 +118,7 @@ async def find_course(call: Call, course_id: str) -> Any:
     raise ToolError(Code.NOT_FOUND, "Course not found. Take course_id from list_courses.", "course_id")
 
 
-def _merged_unit(unit: Unit, stored: dict[str, Any] | None) -> dict[str, Any]:
+def _merged_unit(unit: EditedUnit, stored: dict[str, Any] | None) -> dict[str, Any]:
     """The unit to store: the new title and any new topics, with the stored unit's id and covered value."""
     kept = stored or {"id": unit.id, "topics": [], "covered": bool(unit.covered)}
     topics = kept["topics"] if unit.topics is None else unit.topics

@@ -12,10 +12,10 @@ from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.service.call import StudyService, with_notices
 from deeptutor_mcp.study.service.subjects import set_goal
 from deeptutor_mcp.tools.courses import find_course
-from deeptutor_mcp.tools.study.params import Subject
+from deeptutor_mcp.tools.study.params import SubjectName
 from deeptutor_mcp.tools.support.edits import Clear, changes_from
 from deeptutor_mcp.tools.support.outline import (
-    Module,
+    EditedModule,
     NewModule,
     OutlineChange,
     history_of,
@@ -66,7 +66,7 @@ async def create_mastery_path(
     modules: Annotated[list[NewModule], Field(min_length=1, max_length=20)],
     course_id: CourseId | None = None,
     notebook_id: NotebookId | None = None,
-    subject: Annotated[Subject, about("A study subject to link the path to")] | None = None,
+    subject: Annotated[SubjectName, about("A study subject to link the path to")] | None = None,
 ) -> JsonObject:
     """Create a mastery path, an outline of knowledge points, from a syllabus or your own plan. Three right answers
     master a point of the type memory or procedure. A concept, the default type, needs the learner's own explanation.
@@ -112,7 +112,7 @@ async def replace_mastery_outline(
     call: Call,
     path_id: PathId,
     expected_revision: Annotated[Revision, about("The path_revision you read")],
-    modules: Annotated[list[Module], Field(min_length=1, max_length=20)],
+    modules: Annotated[list[EditedModule], Field(min_length=1, max_length=20)],
     allow_history_loss: bool = False,
 ) -> JsonObject:
     """Set a path's whole outline: edit map.modules from get_mastery_path. Renaming, retyping or dropping a point

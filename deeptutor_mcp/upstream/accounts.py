@@ -13,7 +13,7 @@ from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.learners import OWNERS_USER, folder_names_of_users_named, hand_over, user_folder_name
-from deeptutor_mcp.state.records import Record, WatchedFile, record_names, record_path
+from deeptutor_mcp.state.records import StateRecord, WatchedFile, record_names, record_path
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.http import Connection
 from deeptutor_mcp.upstream.login import Login, log_in, sign_in_failed
@@ -25,7 +25,7 @@ CONFIRM_SECONDS = 3
 RECONFIRM_SECONDS = 30
 
 
-class Account(Record):
+class Account(StateRecord):
     username: str
     # DeepTutor has no API keys and its tokens last a day, so the password has to be kept.
     password: str

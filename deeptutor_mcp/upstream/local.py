@@ -17,13 +17,13 @@ from deeptutor_mcp.settings.values import is_on_loopback
 
 
 @dataclass(frozen=True)
-class Installation:
+class LocalDeepTutor:
     python: Path
     home: Path
 
 
 @dataclass(frozen=True)
-class Listener:
+class ListeningSocket:
     address: str
     # None for another user's process.
     pid: int | None
@@ -33,14 +33,14 @@ class Listener:
         return not ip_address(self.address.removeprefix("::ffff:")).is_loopback
 
 
-def listeners_at(url: str) -> list[Listener]:
+def listeners_at(url: str) -> list[ListeningSocket]:
     """The sockets that listen on the URL's port. None are found for another machine, or if the system does not tell."""
     try:
         sockets = psutil.net_connections("tcp") if is_on_loopback(url) else []
     except psutil.Error:
         return []
     return [
-        Listener(each.laddr.ip, each.pid)
+        ListeningSocket(each.laddr.ip, each.pid)
         for each in sockets
         if each.status == psutil.CONN_LISTEN and each.laddr and each.laddr.port == urlsplit(url).port
     ]
@@ -55,7 +55,7 @@ def has_deeptutor_command() -> bool:
     return shutil.which("deeptutor") is not None
 
 
-def installation_behind(base_url: str, home: Path | None) -> Installation | None:
+def installation_behind(base_url: str, home: Path | None) -> LocalDeepTutor | None:
     """The interpreter and home of the DeepTutor at that URL. `home` is tried if its process does not show them."""
     candidates = _candidates(base_url, home)
     return next((each for each in candidates if (each.home / "data").is_dir() and _has_deeptutor(each)), None)
@@ -69,7 +69,7 @@ def likely_home(settings: Settings) -> Path | None:
     return root.parents[1] if root.parent.name == "data" else None
 
 
-def _candidates(base_url: str, home: Path | None) -> Iterator[Installation]:
+def _candidates(base_url: str, home: Path | None) -> Iterator[LocalDeepTutor]:
     """Where DeepTutor may be installed: as its process shows, and then the usual places."""
     for listener in listeners_at(base_url):
         if not listener.pid:
@@ -84,20 +84,22 @@ def _candidates(base_url: str, home: Path | None) -> Iterator[Installation]:
             program = process.cmdline()[0]
             python = program if "/" in program else shutil.which(program, path=variables.get("PATH"))
             if python:
-                yield Installation(_absolute(folder / python), _absolute(folder / variables.get("DEEPTUTOR_HOME", "")))
+                yield LocalDeepTutor(
+                    _absolute(folder / python), _absolute(folder / variables.get("DEEPTUTOR_HOME", ""))
+                )
     if home:
         for name in (".venv", "venv"):
-            yield Installation(_absolute(home / name / "bin/python"), _absolute(home))
+            yield LocalDeepTutor(_absolute(home / name / "bin/python"), _absolute(home))
         command = shutil.which("deeptutor")
         if command:
-            yield Installation(Path(command).resolve().with_name("python"), _absolute(home))
+            yield LocalDeepTutor(Path(command).resolve().with_name("python"), _absolute(home))
 
 
 def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 (Path.resolve would follow links)
 
 
-def _has_deeptutor(installation: Installation) -> bool:
+def _has_deeptutor(installation: LocalDeepTutor) -> bool:
     """Whether the interpreter can import DeepTutor. As root, one in another user's folder is not even run."""
     # The port may be held by some other program, which must not be started a second time.
     if not installation.python.name.startswith("python"):

@@ -34,7 +34,7 @@ _FAILED_RUN_STATES = ("partial", "failed", "cancelled", "interrupted")
 
 
 @dataclass(frozen=True)
-class Provider:
+class ModelProvider:
     # Without the endpoint's own part, as in http://127.0.0.1:11434/v1.
     url: str
     key: str = field(repr=False)
@@ -48,7 +48,7 @@ async def active_models(api: Api) -> dict[Service, str | None] | None:
     return {service: _active_in(settings["catalog"]["services"][service]) for service in WORDS}
 
 
-async def set_models(api: Api, provider: Provider, models: dict[Service, str]) -> int | None:
+async def set_models(api: Api, provider: ModelProvider, models: dict[Service, str]) -> int | None:
     """Set the models, if DeepTutor's test of each succeeds. Return the embedding model's dimension."""
     catalog = (await api.get("/api/settings/catalog"))["catalog"]
     dimension = None
@@ -92,7 +92,7 @@ def _active_in(service: dict[str, Any]) -> str | None:
     return next((model["model"] for model in models if model.get("model")), None)
 
 
-def _profile_for(stored: dict[str, Any], service: Service, provider: Provider, name: str) -> dict[str, Any]:
+def _profile_for(stored: dict[str, Any], service: Service, provider: ModelProvider, name: str) -> dict[str, Any]:
     """Our profile for the model.
 
     An index is bound to its profile's id and to the exact spelling of its address. So if we have already stored a
@@ -128,7 +128,9 @@ def _normalized(url: str) -> tuple[object, ...]:
     return parts.scheme, host, port, parts.path.rstrip("/")
 
 
-async def _test_model(api: Api, service: Service, catalog: dict[str, Any], provider: Provider) -> list[dict[str, Any]]:
+async def _test_model(
+    api: Api, service: Service, catalog: dict[str, Any], provider: ModelProvider
+) -> list[dict[str, Any]]:
     """Run DeepTutor's test of the unsaved settings, and return the test's events. It raises if the test fails."""
     run = await api.ask("/api/settings/tests/{}/start", service, body={"catalog": catalog})
     stream = await api.get_text("/api/settings/tests/{}/{}/events", service, run["run_id"])

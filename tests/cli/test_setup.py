@@ -20,7 +20,7 @@ from deeptutor_mcp.embedded.instance import STOP_SECONDS as DEEPTUTOR_STOP_SECON
 from deeptutor_mcp.local_model.choice import LocalModel, chosen_model
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import read_env_file, settings_with, with_variables
-from deeptutor_mcp.upstream.local import Installation, listeners_at
+from deeptutor_mcp.upstream.local import LocalDeepTutor, listeners_at
 from tests.support.programs import program
 from tests.support.service import FAKE_DEEPTUTOR, ROOT, files_under, free_port, http_client, run, started, status
 
@@ -382,7 +382,7 @@ def test_the_owners_own_deeptutor_gets_a_local_model(manage, state, tmp_path, do
 def test_a_local_model_is_downloaded_with_an_interpreter_that_setup_has_just_found(
     manage, tmp_path, downloaders, monkeypatch
 ):
-    found = Installation(Path(sys.executable), tmp_path)
+    found = LocalDeepTutor(Path(sys.executable), tmp_path)
     monkeypatch.setattr("deeptutor_mcp.upstream.local.installation_behind", lambda *_: found)
     manage("setup", "--no-embedded", "--local-model")
     assert downloaders == [Path(sys.executable)]

@@ -11,7 +11,7 @@ from starlette.routing import Route, Router
 from deeptutor_mcp.doctor.deeptutor import routes_by_tool
 from deeptutor_mcp.embedded.install import python_in
 from deeptutor_mcp.settings.loading import settings_with
-from deeptutor_mcp.upstream.local import Listener
+from deeptutor_mcp.upstream.local import ListeningSocket
 from tests.support.client import connected
 from tests.support.service import environment, files_under, in_thread, run, serving
 from tests.support.sshd import ssh_to_loopback
@@ -73,7 +73,7 @@ def test_an_upgrade_that_drops_a_route_names_the_tools(doctor, api, monkeypatch)
         ]
         assert found["deeptutor"].startswith("ok")
         # A test may not really listen beyond loopback.
-        monkeypatch.setattr("deeptutor_mcp.upstream.local.listeners_at", lambda _: [Listener("0.0.0.0", None)])
+        monkeypatch.setattr("deeptutor_mcp.upstream.local.listeners_at", lambda _: [ListeningSocket("0.0.0.0", None)])
         assert "fail: It listens on 0.0.0.0 with sign-in off" in doctor(DEEPTUTOR_BASE_URL=url)["deeptutor"]
     assert all(routes_by_tool().values())
 

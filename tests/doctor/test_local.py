@@ -11,7 +11,7 @@ import trustme
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import Mount, Router
 
-from deeptutor_mcp.upstream.local import Listener
+from deeptutor_mcp.upstream.local import ListeningSocket
 from tests.support.deeptutor import as_if_running
 from tests.support.oauth import oauth_variables
 from tests.support.relay import relay_to
@@ -110,7 +110,7 @@ def test_a_service_that_was_not_restarted_or_listens_widely(doctor, serve, monke
     local = {"DEEPTUTOR_MCP_LOCAL_URL": serve().base_url}
     found = doctor(**local, **public(f"https://127.0.0.2:{free_port()}"), DEEPTUTOR_MCP_OAUTH="true")
     assert all(part in found["service"] for part in ("not accept the name 127.0.0.2", "has OAuth off", "Restart"))
-    monkeypatch.setattr("deeptutor_mcp.upstream.local.listeners_at", lambda _: [Listener("::", None)])
+    monkeypatch.setattr("deeptutor_mcp.upstream.local.listeners_at", lambda _: [ListeningSocket("::", None)])
     assert doctor(**local)["service"].startswith("note: It listens on ::")
 
 
@@ -293,7 +293,7 @@ def test_a_deeptutor_with_an_untrusted_certificate(doctor, tmp_path):
 
 
 def test_a_deeptutor_with_no_openapi_on_every_interface_and_a_damaged_account(doctor, state, monkeypatch):
-    monkeypatch.setattr("deeptutor_mcp.upstream.local.listeners_at", lambda _: [Listener("0.0.0.0", None)])
+    monkeypatch.setattr("deeptutor_mcp.upstream.local.listeners_at", lambda _: [ListeningSocket("0.0.0.0", None)])
     (state / "accounts").mkdir(parents=True)
     (state / "accounts/pupil.json").write_text("{")
     with in_thread(everywhere(JSONResponse({"enabled": True}))) as url:

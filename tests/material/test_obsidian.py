@@ -2,7 +2,7 @@
 
 import pytest
 
-from deeptutor_mcp.material.decks.jobs import Outcome
+from deeptutor_mcp.material.decks.jobs import DeckOutcome
 from tests.support.decks import sides
 
 WITH_PROSE = "sun::sol\n\nWe saw it at noon.\nIt was hot.\n\nmoon::luna"
@@ -32,7 +32,7 @@ CODE = "```cpp\nstd::swap(a, b);\n\nreturn a==b || b==c;\n```"
 def test_the_cards_of_a_note(read, note, cards):
     assert sides(read(f"#flashcards\n{note}", ".md")) == cards
     assert sides(read(note, ".md", kind="cards")) == cards
-    assert read(note, ".md") == Outcome()
+    assert read(note, ".md") == DeckOutcome()
 
 
 def test_three_colons_and_two_question_marks_ask_both_ways(read):
@@ -50,7 +50,7 @@ def test_decks_become_tags(read):
     "note", ["#flashcards\nOnly prose.", "Tag it `#flashcards`.\n\na::b", "On flashcards\n\na - b\nc - d"]
 )
 def test_a_note_with_no_cards_or_no_tag_is_a_document(read, note):
-    assert read(note, ".md") == Outcome()
+    assert read(note, ".md") == DeckOutcome()
 
 
 def test_a_card_that_cannot_be_asked_is_listed_by_its_line(read):

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from deeptutor_mcp.material.decks.cards import DeckCard
-from deeptutor_mcp.material.decks.jobs import Outcome, Sides
+from deeptutor_mcp.material.decks.jobs import DeckOutcome, Sides
 from deeptutor_mcp.material.decks.tables.delimited import as_csv
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.likeness import identity_of
@@ -156,7 +156,7 @@ def test_a_workbooks_sheets_become_tags_and_its_numbers_stay_as_typed(read):
     ids=lambda each: ascii(each)[:30],
 )
 def test_notes_and_measurements_are_no_deck(read, content):
-    assert read(content, ".txt") == Outcome()
+    assert read(content, ".txt") == DeckOutcome()
 
 
 @pytest.mark.parametrize("suffix", [".txt", ".tsv"])
@@ -259,7 +259,7 @@ def test_pasted_rows_with_three_cells_each_are_a_table_and_not_a_list(read):
     ids=lambda each: ascii(each)[:30],
 )
 def test_a_text_in_no_known_format_is_a_document(read, text):
-    assert read(text, ".txt") == Outcome()
+    assert read(text, ".txt") == DeckOutcome()
 
 
 @pytest.mark.parametrize(
@@ -273,7 +273,7 @@ def test_a_text_in_no_known_format_is_a_document(read, text):
     ],
 )
 def test_a_split_that_is_only_a_guess_is_shown_first(read, text):
-    assert read(text, ".txt") == Outcome()
+    assert read(text, ".txt") == DeckOutcome()
     preview = read(text, ".txt", kind="cards").preview
     assert preview.rows == [list(pair) for pair in PAIRS]
     assert sides(read(text, ".txt", choices=(preview.suggested,))) == PAIRS

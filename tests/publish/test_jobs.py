@@ -2,10 +2,10 @@
 
 import asyncio
 
-from deeptutor_mcp.publish.destination import Job
+from deeptutor_mcp.publish.destination import BackgroundJob
 
 
-class CountingJob(Job):
+class CountingJob(BackgroundJob):
     def __init__(self, during_the_first_run):
         super().__init__(destination=None)
         self.runs = 0
@@ -29,11 +29,11 @@ def runs_of(job, wakes=1):
 
 
 def test_a_job_that_is_woken_while_it_runs_runs_again():
-    assert runs_of(CountingJob(Job.wake)) == 2
+    assert runs_of(CountingJob(BackgroundJob.wake)) == 2
 
 
 def test_a_job_that_is_started_while_it_runs_runs_once():
-    assert runs_of(CountingJob(Job.start)) == 1
+    assert runs_of(CountingJob(BackgroundJob.start)) == 1
 
 
 def test_a_job_that_has_crashed_is_logged_and_can_be_woken_again(caplog):

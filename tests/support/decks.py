@@ -9,7 +9,7 @@ import xlwt
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 
-from deeptutor_mcp.material.decks.jobs import READING_WORKER, Outcome, ReadJob, join_parts
+from deeptutor_mcp.material.decks.jobs import READING_WORKER, DeckOutcome, ReadJob, join_parts
 from deeptutor_mcp.material.running import run_worker
 from deeptutor_mcp.material.serving import THE_FILE
 
@@ -32,7 +32,7 @@ PICTURE = bytes.fromhex(
 def in_the_worker(folder, content, suffix, **options):
     folder.mkdir(exist_ok=True)
     (folder / THE_FILE).write_bytes(content.encode() if isinstance(content, str) else content)
-    return join_parts(asyncio.run(run_worker(READING_WORKER, folder, ReadJob(suffix, **options), Outcome)))
+    return join_parts(asyncio.run(run_worker(READING_WORKER, folder, ReadJob(suffix, **options), DeckOutcome)))
 
 
 def sides(outcome):

@@ -18,7 +18,7 @@ from deeptutor_mcp.caller import owner_caller
 from deeptutor_mcp.doctor.deeptutor import routes_by_tool
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
-from deeptutor_mcp.publish.destination import Job
+from deeptutor_mcp.publish.destination import BackgroundJob
 from deeptutor_mcp.publish.publisher import Publisher, Publishers
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
@@ -126,7 +126,7 @@ def _mark_background_work():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Publisher, "_run", marked(Publisher._run))
-        patch.setattr(Job, "_run", marked(Job._run))
+        patch.setattr(BackgroundJob, "_run", marked(BackgroundJob._run))
         patch.setattr(Publishers, "_sweep_forever", marked(Publishers._sweep_forever))
         yield
 

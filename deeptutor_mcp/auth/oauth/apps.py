@@ -117,7 +117,7 @@ class DocumentError(Exception):
     """Why an app's document cannot be used, as a sentence."""
 
 
-class _Document(BaseModel):
+class _AppMetadata(BaseModel):
     """The fields that we use. Grant types are ignored, because an app may list some that it uses elsewhere."""
 
     client_id: str
@@ -186,7 +186,7 @@ def _check_id(client_id: str) -> None:
 
 def _app_in(body: bytes, client_id: str) -> App:
     try:
-        document = _Document.model_validate_json(body)
+        document = _AppMetadata.model_validate_json(body)
     except ValidationError as error:
         place = error.errors()[0]["loc"]
         problem = f"has no valid {place[0]}" if place else "is not a JSON object"

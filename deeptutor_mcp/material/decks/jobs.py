@@ -73,7 +73,7 @@ class WriteJob:
 
 
 @dataclass
-class Outcome:
+class DeckOutcome:
     """A deck or a preview. It has neither if the file is a document."""
 
     deck: Deck | None = None
@@ -82,7 +82,7 @@ class Outcome:
     first_place: int | None = None
 
 
-def split_outcome(outcome: Outcome) -> Iterator[Outcome]:
+def split_outcome(outcome: DeckOutcome) -> Iterator[DeckOutcome]:
     """Yield the outcome's cards a few at a time, and then the rest of it."""
     deck = outcome.deck
     if deck:
@@ -91,7 +91,7 @@ def split_outcome(outcome: Outcome) -> Iterator[Outcome]:
     yield outcome
 
 
-def parts_while_reading(builder: DeckBuilder, added_cards: Iterable[DeckCard]) -> Iterator[Outcome]:
+def parts_while_reading(builder: DeckBuilder, added_cards: Iterable[DeckCard]) -> Iterator[DeckOutcome]:
     """Yield what `split_outcome` does, while `added_cards` is still filling the builder's deck."""
     deck = builder.deck
     sent = 0
@@ -106,7 +106,7 @@ def parts_while_reading(builder: DeckBuilder, added_cards: Iterable[DeckCard]) -
     yield _without_cards(deck)
 
 
-def join_parts(parts: Iterable[Outcome]) -> Outcome:
+def join_parts(parts: Iterable[DeckOutcome]) -> DeckOutcome:
     *with_cards, whole = parts
     for part in with_cards:
         if whole.deck and part.deck and part.first_place is not None:
@@ -115,11 +115,11 @@ def join_parts(parts: Iterable[Outcome]) -> Outcome:
     return whole
 
 
-def _part_of(deck: Deck, start: int, size: int = _CARDS_PER_PART) -> Outcome:
+def _part_of(deck: Deck, start: int, size: int = _CARDS_PER_PART) -> DeckOutcome:
     cards = deck.cards[start : start + size]
     notes = {card.note_id: deck.notes[card.note_id] for card in cards if card.note_id in deck.notes}
-    return Outcome(Deck(cards, notes), first_place=start)
+    return DeckOutcome(Deck(cards, notes), first_place=start)
 
 
-def _without_cards(deck: Deck) -> Outcome:
-    return Outcome(replace(deck, cards=[], notes={}))
+def _without_cards(deck: Deck) -> DeckOutcome:
+    return DeckOutcome(replace(deck, cards=[], notes={}))

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob, split_outcome
+from deeptutor_mcp.material.decks.jobs import DeckOutcome, ReadJob, split_outcome
 from deeptutor_mcp.material.formats import TABLE_SUFFIXES, DeckFormat, deck_format_of, decoded, has_anki
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.serving import STARTED_AHEAD, serve_one_job
@@ -18,7 +18,7 @@ _ANKI_HEADER = re.compile(
 _END_OF_FILE = "\x1a"
 
 
-def read_file(path: Path, job: ReadJob) -> Iterator[Outcome]:
+def read_file(path: Path, job: ReadJob) -> Iterator[DeckOutcome]:
     """Hand a file to the reader of its format, which may unpack it in the file's folder. Gives the outcome in parts."""
     deck_format = deck_format_of(path, job.suffix, job.kind)
     if deck_format == "package":
@@ -27,14 +27,14 @@ def read_file(path: Path, job: ReadJob) -> Iterator[Outcome]:
 
         return read_package(path, job)
     is_surely_a_deck = job.kind == "cards" or job.suffix in TABLE_SUFFIXES or bool(job.choices)
-    outcome = _read_rows(path, job, deck_format, is_surely_a_deck=is_surely_a_deck) if deck_format else Outcome()
+    outcome = _read_rows(path, job, deck_format, is_surely_a_deck=is_surely_a_deck) if deck_format else DeckOutcome()
     has_cards = outcome.deck is not None and bool(outcome.deck.cards)
     if is_surely_a_deck and not (has_cards or outcome.preview):
         raise UnusableFileError(Reason.NO_CARDS)
     return split_outcome(outcome)
 
 
-def _read_rows(path: Path, job: ReadJob, deck_format: DeckFormat, *, is_surely_a_deck: bool) -> Outcome:
+def _read_rows(path: Path, job: ReadJob, deck_format: DeckFormat, *, is_surely_a_deck: bool) -> DeckOutcome:
     from deeptutor_mcp.material.decks.tables.making import cards_or_preview
     from deeptutor_mcp.material.decks.tables.texts import table_in
 
@@ -44,7 +44,7 @@ def _read_rows(path: Path, job: ReadJob, deck_format: DeckFormat, *, is_surely_a
         return cards_or_preview(tables_in(path, is_surely_a_deck=is_surely_a_deck), job.choices)
     content = decoded(path.read_bytes())
     if content is None:
-        return Outcome()
+        return DeckOutcome()
     text = re.sub("\r\n?", "\n", content.text).removeprefix("\ufeff").removesuffix(_END_OF_FILE)
     if _ANKI_HEADER.match(text):
         _require_anki()

@@ -11,7 +11,7 @@ IMAGE_TYPE = "image/webp"
 
 
 @dataclass
-class Job:
+class DocumentJob:
     suffix: str
     title: str = ""
     # The page to draw, counted from 1. With no page, the job is to prepare the document.
@@ -20,10 +20,10 @@ class Job:
 
 async def prepare_document(path: Path, suffix: str, title: str) -> str:
     """Rewrite a document so that DeepTutor reads it rightly, and return its new suffix."""
-    (new_suffix,) = await run_worker(f"{__package__}.worker", path.parent, Job(suffix, title), str)
+    (new_suffix,) = await run_worker(f"{__package__}.worker", path.parent, DocumentJob(suffix, title), str)
     return new_suffix
 
 
 async def draw_page(path: Path, page: int) -> None:
     """Replace a PDF with a picture of one of its pages."""
-    await run_worker(f"{__package__}.worker", path.parent, Job(".pdf", page=page), str)
+    await run_worker(f"{__package__}.worker", path.parent, DocumentJob(".pdf", page=page), str)

@@ -13,7 +13,7 @@ from markdownify import MarkdownConverter
 from pypdf import PdfReader, PdfWriter
 from pypdf.errors import DependencyError, PyPdfError
 
-from deeptutor_mcp.material.documents.jobs import MAX_IMAGE_BYTES, Job
+from deeptutor_mcp.material.documents.jobs import MAX_IMAGE_BYTES, DocumentJob
 from deeptutor_mcp.material.formats import decoded
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.serving import serve_one_job
@@ -107,7 +107,7 @@ def page_as_image(path: Path, number: int) -> bytes:
     return image.getvalue()
 
 
-def _do_job(job: Job, path: Path) -> list[str]:
+def _do_job(job: DocumentJob, path: Path) -> list[str]:
     """Do the job, and return a list that holds only the file's new suffix."""
     if job.suffix != ".pdf":
         return [rewrite_as_utf_8(path, job.suffix)]

@@ -12,7 +12,7 @@ from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.search.knowledge_bases import files_of, is_hidden, retrieve, text_of, why_unreadable
 from deeptutor_mcp.search.sources.indexed import Container, has_cut_items, search_containers
 from deeptutor_mcp.search.sources.source import Audience, Hit, Search, SearchItem, link
-from deeptutor_mcp.text.query import Match, spaced_pattern
+from deeptutor_mcp.text.query import TextMatch, spaced_pattern
 from deeptutor_mcp.text.spacing import one_line
 
 PASSAGES_PER_BASE = 5
@@ -91,9 +91,9 @@ async def _search_by_meaning(search: Search, kb_name: str) -> None:
         search.add_gap(f"{kb_name} was searched by its words only, because search by meaning failed ({error.code}).")
         return
     for passage in found["passages"]:
-        literal = search.query.match(passage["text"], passage["file"]) or Match(0, 0, share=0)
+        literal = search.query.match(passage["text"], passage["file"]) or TextMatch(0, 0, share=0)
         item = _item((kb_name, passage["file"], _opening_of(passage)), passage["text"], {"page": passage["page"]})
-        match = Match(literal.score + MEANING_SCORE / passage["rank"], literal.offset, literal.share)
+        match = TextMatch(literal.score + MEANING_SCORE / passage["rank"], literal.offset, literal.share)
         search.hits.append(search.hit_for(item, match))
 
 

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.text.query import Match, Query
+from deeptutor_mcp.text.query import Query, TextMatch
 from deeptutor_mcp.text.spacing import one_line
 
 Row = TypeVar("Row")
@@ -106,7 +106,7 @@ class Search:
         if match:
             self.hits.append(self.hit_for(item, match))
 
-    def hit_for(self, item: SearchItem, match: Match) -> Hit:
+    def hit_for(self, item: SearchItem, match: TextMatch) -> Hit:
         """The item as a hit, with an excerpt around the match."""
         start = max(0, match.offset - self._excerpt_chars // 3)
         excerpt = one_line(item.text[start : start + self._excerpt_chars])

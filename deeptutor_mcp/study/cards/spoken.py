@@ -24,7 +24,7 @@ COMPARED_CHARS = 300
 _GAP = re.compile(r"[\s,.;:!?¿¡()\[\]{}/|\"'’“”„«»*_`…，。；：！？（）、「」【】·–—-]+")
 
 
-class _Entry(NamedTuple):
+class _IndexedItem(NamedTuple):
     id: str
     kind: str
     front: str
@@ -38,7 +38,7 @@ class SpokenIndex:
     def __init__(self, context: StudyContext, *, in_the_bin: bool = False) -> None:
         self._ledger = context.ledger
         rows = sides_in(context.ledger, context.subject.id, in_the_bin=in_the_bin)
-        self._entries = [_Entry(item_id, kind, *map(bare, texts)) for item_id, kind, *texts in rows]
+        self._entries = [_IndexedItem(item_id, kind, *map(bare, texts)) for item_id, kind, *texts in rows]
         self._fronts = [_for_likeness(each.front) for each in self._entries]
 
     def containing(self, said: str) -> list[Item]:

@@ -19,7 +19,7 @@ from deeptutor_mcp.study.checks.outlook import (
 )
 from deeptutor_mcp.study.records import GoalTerms
 
-Status = Literal["ahead", "on_pace", "behind", "done", "unknown", "deadline_passed"]
+PaceStatus = Literal["ahead", "on_pace", "behind", "done", "unknown", "deadline_passed"]
 
 # A score that is at most this far under the line is still on pace, unless the learner has been away.
 TOLERANCE = 0.05
@@ -29,7 +29,7 @@ RECENT_DAYS = 7
 
 @dataclass(frozen=True)
 class Pace:
-    status: Status
+    status: PaceStatus
     # Where the line stands today. Without a first score, the line has no start.
     score_needed_today: float | None = None
     # The expected score less the line. It is 0 unless the learner is ahead or behind.
@@ -62,7 +62,7 @@ def pace_of(
     lead = round(outlook.expected - line, 2)
 
     allowed_shortfall = 0 if days_away else TOLERANCE
-    status: Status = "on_pace"
+    status: PaceStatus = "on_pace"
     if days_left < 0:
         status = "deadline_passed"
     elif days_left == 0:

@@ -43,7 +43,7 @@ _ASSIGNED_TERMS = ("goal", "deadline", "mission", "phases", "milestones", "topic
 _SUGGESTED_TERMS = ("benchmark_weekday", "new_cards_per_day", "minutes_per_day", "target_score", "retention")
 
 
-class Change(Enum):
+class AssignmentChange(Enum):
     """What assigning can do to a learner's subject, as a noun and a verb, in the order in which the owner is told."""
 
     OUTLINE_ADDED = ("outline", "added")
@@ -176,18 +176,18 @@ def give_goal(context: StudyContext, owners: GoalTerms, course_id: str | None, p
     return change_goal(context, GoalTerms.model_validate(dict(own) | changes)) == "saved"
 
 
-def give_cards(context: StudyContext, owners: OwnersSubject) -> Counter[Change]:
+def give_cards(context: StudyContext, owners: OwnersSubject) -> Counter[AssignmentChange]:
     """Add, update and withdraw the learner's copies, and count each kind of change.
 
     The learner's own cards are never changed. An original gets no copy if the learner has that card, or has deleted it.
     """
     ledger = context.ledger
-    counts = Counter[Change]()
+    counts = Counter[AssignmentChange]()
     copies_by_original, orphans = _match_copies(ledger, owners)
     for orphan in orphans:
         if orphan.deleted_at is None:
             delete_item(ledger, replace(orphan, is_withdrawn=True), context.now)
-            counts[Change.CARD_WITHDRAWN] += 1
+            counts[AssignmentChange.CARD_WITHDRAWN] += 1
     present = set(map(sides_key, items_in(ledger, context.subject.id, Card)))
     deleted = DeletedCards(ledger, context.subject.id)
     for original in owners.cards:
@@ -198,7 +198,7 @@ def give_cards(context: StudyContext, owners: OwnersSubject) -> Counter[Change]:
         copy_id = owners.copy_id(original, context.subject.id)
         if not (copies or is_present or deleted.has(as_deck_card(original), copy_id, original.id)):
             _add_copy(context, owners, original, copy_id)
-            counts[Change.CARD_ADDED] += 1
+            counts[AssignmentChange.CARD_ADDED] += 1
     for note_type in owners.note_types:
         NOTE_TYPES.save(ledger, note_type)
     for note in owners.notes:
@@ -237,7 +237,7 @@ def _match_copies(ledger: Transaction, owners: OwnersSubject) -> tuple[dict[str,
 
 def _update_copy(
     context: StudyContext, owners: OwnersSubject, original: Card, copy: Card, *, may_restore: bool
-) -> list[Change]:
+) -> list[AssignmentChange]:
     """Bring one copy up to date, and name the change, if there is one that the learner will see."""
     marked = replace(copy, assigned_from=owners.subject.id, original_id=original.id)
     is_restored = copy.deleted_at is not None and copy.is_withdrawn and may_restore
@@ -249,7 +249,7 @@ def _update_copy(
             updated.subject_id = context.subject.id
     if updated != marked:
         save_item(context.ledger, updated)
-        return [Change.CARD_RESTORED if is_restored else Change.CARD_UPDATED]
+        return [AssignmentChange.CARD_RESTORED if is_restored else AssignmentChange.CARD_UPDATED]
     if marked != copy:
         save_origin(context.ledger, marked)
     return []

@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any, Literal
 
 from deeptutor_mcp.study.checks.outlook import Outlook
-from deeptutor_mcp.study.checks.pace import Status
+from deeptutor_mcp.study.checks.pace import PaceStatus
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ReadinessSummary:
     is_default_target: bool
     # These two are None without a deadline. `days_left` is negative after the deadline.
     days_left: int | None
-    status: Status | None
+    status: PaceStatus | None
     days_away: int
     best_step: BestStep
 

@@ -23,7 +23,7 @@ from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.subjects import all_subjects, subject_named
 from deeptutor_mcp.study.material.assigning import (
-    Change,
+    AssignmentChange,
     OwnersSubject,
     copies_edited_later,
     follow_subject,
@@ -72,8 +72,8 @@ class Assignment:
 
 
 @dataclass
-class Given:
-    counts: Counter[Change] = field(default_factory=Counter)
+class AssignmentReport:
+    counts: Counter[AssignmentChange] = field(default_factory=Counter)
     # Sentences on the name of the subject, and on what was left as it is.
     remarks: list[str] = field(default_factory=list)
 
@@ -98,9 +98,9 @@ async def read_assignment(call: Call, name: str, folder: Path) -> Assignment:
     return Assignment(owners, goal, service.learner.media_folder, outlines, linked.course, documents)
 
 
-async def give_assignment(call: Call, assignment: Assignment, use_tool: UseTool) -> Given:
+async def give_assignment(call: Call, assignment: Assignment, use_tool: UseTool) -> AssignmentReport:
     """Give the assignment to the learner behind `call`. A second time updates it, and keeps the learner's progress."""
-    given = Given()
+    given = AssignmentReport()
     service = await StudyService.open(call)
 
     def follow(ledger: Transaction) -> Subject:
@@ -120,7 +120,9 @@ async def give_assignment(call: Call, assignment: Assignment, use_tool: UseTool)
 
     def save(ledger: Transaction) -> None:
         context = service.context(ledger, subject)
-        given.counts[Change.GOAL_SET] += give_goal(context, assignment.goal, course_id, next(iter(path_ids), None))
+        given.counts[AssignmentChange.GOAL_SET] += give_goal(
+            context, assignment.goal, course_id, next(iter(path_ids), None)
+        )
         given.counts.update(give_cards(context, assignment.subject))
         kept = copies_edited_later(ledger, assignment.subject)
         if kept:
@@ -195,19 +197,19 @@ async def _give_course(use_tool: UseTool, course: Course, linked: Linked) -> str
 
 
 async def _give_outline(
-    api: Api, use_tool: UseTool, outline: Outline, linked: Linked, course_id: str | None, given: Given
+    api: Api, use_tool: UseTool, outline: Outline, linked: Linked, course_id: str | None, given: AssignmentReport
 ) -> str:
     """Make or update the learner's mastery path of that name, and return its id."""
     path_id = next((key for key, name in linked.path_names.items() if normal(name) == normal(outline.name)), None)
     if path_id is None:
-        given.counts[Change.OUTLINE_ADDED] += 1
+        given.counts[AssignmentChange.OUTLINE_ADDED] += 1
         return str((await use_tool("create_mastery_path", vars(outline) | {"course_id": course_id}))["path_id"])
     if (await _outline_of(api, path_id)).modules != outline.modules:
         revision = (await api.get("/api/mastery-paths/progress/{}", path_id))["version"]
         arguments = {"path_id": path_id, "expected_revision": revision, "modules": outline.modules}
         try:
             await use_tool("replace_mastery_outline", arguments)
-            given.counts[Change.OUTLINE_UPDATED] += 1
+            given.counts[AssignmentChange.OUTLINE_UPDATED] += 1
         except ToolError as error:
             if error.code is Code.HISTORY_WOULD_BE_LOST:
                 reason = "They have results on a topic that yours has dropped."
@@ -229,7 +231,9 @@ def _copy_media(assignment: Assignment, learner: Learner, scratch_folder: Path) 
         raise ToolError(Code.CONFLICT, str(error)) from None
 
 
-async def _give_document(service: StudyService, subject: Subject, document: DocumentFile, given: Given) -> None:
+async def _give_document(
+    service: StudyService, subject: Subject, document: DocumentFile, given: AssignmentReport
+) -> None:
     # Adding a document may rewrite its file, so each learner gets a copy.
     async with temporary_file(service.learner.state_dir) as path:
         await asyncio.to_thread(shutil.copy, document.path, path)
@@ -237,6 +241,6 @@ async def _give_document(service: StudyService, subject: Subject, document: Docu
             added = await add_document(
                 service, subject, path, document.title, document.path.suffix, document.material_id
             )
-            given.counts[Change.DOCUMENT_ADDED] += added.is_new
+            given.counts[AssignmentChange.DOCUMENT_ADDED] += added.is_new
         except UnusableFileError as error:
             given.remarks.append(f"The document {shown(document.title)} was left out. {error}")

@@ -16,7 +16,7 @@ from pathlib import Path
 from deeptutor_mcp.catalog.cleaning import clean_message
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.material.decks.cards import Deck
-from deeptutor_mcp.material.decks.jobs import MEDIA_FOLDER, READING_WORKER, Outcome, ReadJob, join_parts
+from deeptutor_mcp.material.decks.jobs import MEDIA_FOLDER, READING_WORKER, DeckOutcome, ReadJob, join_parts
 from deeptutor_mcp.material.formats import deck_format_of, suffix_by_content
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.running import Worker
@@ -110,12 +110,12 @@ class Intake:
         job = ReadJob(suffix_of(name), wanted.kind, wanted.choices, calendar.starting_hour)
         new_cards = NewCards(self.arrival.id, self._service.client, self._service.now, calendar)
 
-        def prepare_cards(part: Outcome) -> None:
+        def prepare_cards(part: DeckOutcome) -> None:
             if part.deck:
                 new_cards.prepare(part.deck.cards)
 
         worker = self._call.runtime.deck_reader.take() or Worker(READING_WORKER, folder)
-        outcome = join_parts(await worker.run(folder, job, Outcome, calendar.zone, prepare_cards))
+        outcome = join_parts(await worker.run(folder, job, DeckOutcome, calendar.zone, prepare_cards))
         if outcome.deck:
             return await self._add_deck(outcome.deck, new_cards, folder)
         if outcome.preview is None:

@@ -29,7 +29,7 @@ from deeptutor_mcp.study.service import listing, rounds, shown_rounds
 from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.service.checks import answer
 from deeptutor_mcp.study.service.media import read_media
-from deeptutor_mcp.tools.study.params import Ahead, CardNames, Cards, SessionId, Subject
+from deeptutor_mcp.tools.study.params import Ahead, CardNames, Cards, SessionId, SubjectName
 from deeptutor_mcp.tools.support.params import Limit, Offset
 from deeptutor_mcp.widgets.data import for_the_page, media_part, with_cards, with_verdict
 from deeptutor_mcp.widgets.documents import CALLED_BY_A_WIDGET
@@ -55,7 +55,7 @@ class WidgetRequest(Arguments):
 @card_tools.read("Get what is due", meta=CALLED_BY_A_WIDGET)
 async def get_due_cards(
     call: Call,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     limit: Limit = 10,
     show_answers: bool = False,
     session_id: SessionId | None = None,
@@ -100,7 +100,7 @@ async def _read_for_widget(service: StudyService, wanted: RoundRequest, request:
 @card_tools.read("List cards")
 async def list_cards(
     call: Call,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     query: Label | None = None,
     tag: Tag | None = None,
     status: ListedStatus | None = None,
@@ -121,7 +121,7 @@ async def review_card(
     call: Call,
     card: CardName,
     result: Result,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     session_id: SessionId | None = None,
     correction: Annotated[bool, about("Replaces the last result, if that was recorded wrongly")] = False,
     for_widget: Annotated[IdentifiedAnswer | None, Unlisted] = None,
@@ -140,7 +140,7 @@ async def review_card(
 async def log_cards(
     call: Call,
     cards: Annotated[Cards, Field(min_length=1)],
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Add words, facts or rules to practise. A front that is there already is left as it is; edit_card changes one."""
@@ -152,7 +152,7 @@ async def update_focus(
     call: Call,
     move_on: CardNames | None = None,
     practise_next: CardNames | None = None,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Change the focus cards, the few that you work into the conversation, when the learner asks. Cards in move_on

@@ -11,7 +11,7 @@ from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.study.inputs import Label, NewAnswer, NewQuestion
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.checks import answer, begin_check
-from deeptutor_mcp.tools.study.params import SessionId, Subject
+from deeptutor_mcp.tools.study.params import SessionId, SubjectName
 from deeptutor_mcp.widgets.data import with_questions, with_verdict
 from deeptutor_mcp.widgets.documents import CALLED_BY_A_WIDGET, QUIZ
 
@@ -32,7 +32,7 @@ async def start_check(
     questions: Annotated[list[NewQuestion], Field(min_length=1, max_length=MAX_QUESTIONS)],
     title: Annotated[Label, about("Name a mock exam to keep its score as a benchmark")] | None = None,
     shuffle: Annotated[bool, about("false keeps the options' order")] = True,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Test knowledge points, with one question or a mock exam. Only checks earn mastery. Call this before the learner

@@ -11,7 +11,7 @@ from deeptutor_mcp.study.inputs import Day, DayOff, IdOrName, Line, Measure, Mil
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.reports import progress_report
 from deeptutor_mcp.study.service.subjects import log_scores, set_goal
-from deeptutor_mcp.tools.study.params import GoalField, SessionId, Subject
+from deeptutor_mcp.tools.study.params import GoalField, SessionId, SubjectName
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 from deeptutor_mcp.tools.support.params import Text, TimeZone
 
@@ -28,7 +28,7 @@ goal_tools = Toolset("study", is_verbatim=True, works_offline=True)
 @goal_tools.write("Set the study goal", destructive=True)
 async def set_study_goal(
     call: Call,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     goal: Annotated[str, Field(max_length=500)] | None = None,
     deadline: Day | None = None,
     mission: Annotated[Text, about("A longer text on what and why")] | None = None,
@@ -64,7 +64,7 @@ async def log_benchmark(
     call: Call,
     measures: Annotated[list[Measure], Field(min_length=1, max_length=30)],
     note: Passage | None = None,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Save measured scores, such as a weekly test's. Reuse the names under benchmarks in get_progress, and never
@@ -74,7 +74,9 @@ async def log_benchmark(
 
 
 @goal_tools.read("Get study progress")
-async def get_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
+async def get_progress(
+    call: Call, subject: SubjectName | None = None, session_id: SessionId | None = None
+) -> JsonObject:
     """Answer "am I ready?" by reading out readiness.summary, and "am I improving?" or "what is due this week?" from
     card_trend. Invent no other percentage."""
     return await progress_report(await StudyService.open(call, subject, session_id))

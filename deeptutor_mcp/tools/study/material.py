@@ -16,11 +16,11 @@ from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.links import TRANSFER_SECONDS, Links, Purpose
 from deeptutor_mcp.study.inputs import Label
 from deeptutor_mcp.study.material.receipt_views import MAY_BE_CARDS
-from deeptutor_mcp.study.model import Subject as StoredSubject
+from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.exports import Format, require_exportable
 from deeptutor_mcp.study.service.material import FileRequest, add_address, add_text, finish_table, reply_for
-from deeptutor_mcp.tools.study.params import SessionId, Subject
+from deeptutor_mcp.tools.study.params import SessionId, SubjectName
 
 material_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
@@ -81,7 +81,7 @@ class Columns(Arguments):
 @material_tools.write("Add material", destructive=False, open_world=True, meta={"openai/fileParams": ["file"]})
 async def add_material(
     call: Call,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     title: Label | None = None,
     url: Url | None = None,
     file: Attachment | None = None,
@@ -135,7 +135,7 @@ async def add_material(
 
 @material_tools.read("Export cards")
 async def export_cards(
-    call: Call, subject: Subject | None = None, format: Format = "apkg", session_id: SessionId | None = None
+    call: Call, subject: SubjectName | None = None, format: Format = "apkg", session_id: SessionId | None = None
 ) -> JsonObject:
     """Get a link to a subject's cards and mistakes, as an Anki deck or a spreadsheet."""
     service = await StudyService.open(call, subject, session_id)
@@ -145,7 +145,7 @@ async def export_cards(
     return with_notices(reply | {"format": format}, choice.doubt)
 
 
-async def _new_link(call: Call, purpose: Purpose, subject: StoredSubject, advice: str, **details: object) -> Reply:
+async def _new_link(call: Call, purpose: Purpose, subject: Subject, advice: str, **details: object) -> Reply:
     """Store a link for the learner, and make the reply that hands it to the model."""
     settings = call.runtime.settings
     details |= {"subject": subject.name, "subject_id": subject.id}

@@ -13,7 +13,7 @@ from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.cards import edit_cards, reverse_cards
 from deeptutor_mcp.study.service.forgetting import delete_subject, forget_everywhere
 from deeptutor_mcp.study.service.subjects import change_subject, merge_subject
-from deeptutor_mcp.tools.study.params import SessionId, Subject
+from deeptutor_mcp.tools.study.params import SessionId, SubjectName
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 
 MOST_CARDS = 200
@@ -35,12 +35,12 @@ async def edit_card(
     misconception: Label | None = None,
     suspended: bool | None = None,
     ask_tutor: bool | None = None,
-    move_to: Annotated[Subject, about("A subject")] | None = None,
+    move_to: Annotated[SubjectName, about("A subject")] | None = None,
     reverse: Annotated[bool, about("Add reverse cards; with only subject, for all its cards")] = False,
     delete: bool = False,
     restore: Annotated[bool, about("Undo a deletion")] = False,
     clear: Clear[Literal["example", "tags", "misconception"]] = None,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Correct, tag, suspend, move or delete cards or mistakes. Select one with card (its id or exact front), or many
@@ -78,10 +78,10 @@ async def edit_card(
 @mending_tools.write("Edit a subject", destructive=True)
 async def edit_subject(
     call: Call,
-    subject: Annotated[Subject, NotBlank],
-    name: Subject | None = None,
-    aliases: Annotated[list[Annotated[Subject, NotBlank]], Field(max_length=10)] | None = None,
-    merge_into: Subject | None = None,
+    subject: Annotated[SubjectName, NotBlank],
+    name: SubjectName | None = None,
+    aliases: Annotated[list[Annotated[SubjectName, NotBlank]], Field(max_length=10)] | None = None,
+    merge_into: SubjectName | None = None,
     rename_misconception: Relabelling | None = None,
     archived: bool | None = None,
     delete: Annotated[bool, about("Erase an archived subject for good")] = False,
@@ -115,7 +115,7 @@ async def edit_subject(
 async def forget_session(
     call: Call,
     session_id: Annotated[SessionId, about("From get_progress; or an import_id")],
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
 ) -> JsonObject:
     """Delete a session's debrief, transcript, mistakes and new cards for good, or undo an import. Cards and mistakes
     that have been reviewed are kept."""

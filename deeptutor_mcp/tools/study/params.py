@@ -7,7 +7,7 @@ from pydantic import Field
 from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.study.inputs import MAX_SUBJECT_CHARS, CardName, NewCard, OneLine
 
-Subject = Annotated[str, Field(max_length=MAX_SUBJECT_CHARS), OneLine]
+SubjectName = Annotated[str, Field(max_length=MAX_SUBJECT_CHARS), OneLine]
 SessionId = Annotated[str, Field(max_length=100), NotBlank, OneLine]
 Ahead = Annotated[bool, about("After the due cards, add ones not yet due, weakest first")]
 Cards = Annotated[list[NewCard], Field(max_length=100)]

@@ -14,7 +14,7 @@ from deeptutor_mcp.study.inputs import CardResult, Day, Line, Message, NewMistak
 from deeptutor_mcp.study.service import sessions
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.reports import history
-from deeptutor_mcp.tools.study.params import Cards, SessionId, Subject
+from deeptutor_mcp.tools.study.params import Cards, SessionId, SubjectName
 from deeptutor_mcp.tools.support.params import Text
 
 session_tools = Toolset("study", is_verbatim=True, works_offline=True)
@@ -23,7 +23,7 @@ session_tools = Toolset("study", is_verbatim=True, works_offline=True)
 @session_tools.read("Start a study session")
 async def start_session(
     call: Call,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     minutes: Annotated[int, Field(ge=1, le=600), about("The time the learner has now, if they say")] | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
@@ -43,7 +43,7 @@ async def finish_session(
     report: Annotated[Text, NotBlank, about("What was done and how it went")],
     debrief: Annotated[Passage, NotBlank, about("What the next tutor should know")],
     session_id: SessionId | None = None,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     next_priorities: Annotated[list[Line], Field(max_length=3)] | None = None,
     transcript: Annotated[list[Message], Field(max_length=1000)] | None = None,
     mistakes: Annotated[list[NewMistake], Field(max_length=50)] | None = None,
@@ -83,7 +83,7 @@ async def log_mistake(
     corrected: bool | None = None,
     path_id: Reference | None = None,
     knowledge_point_id: Annotated[Reference, about("An id or name from get_mastery_path")] | None = None,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Save a wrong answer as it happens, in the learner's words, so that it returns in practice."""
@@ -94,7 +94,7 @@ async def log_mistake(
 @session_tools.read("Get study history")
 async def get_study_history(
     call: Call,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     since: Day | None = None,
     until: Day | None = None,
     session_id: Annotated[SessionId, about("An earlier session, for its transcript")] | None = None,
@@ -111,7 +111,7 @@ async def get_study_history(
 @session_tools.read("List misconceptions")
 async def list_misconceptions(
     call: Call,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     status: Literal["open", "resolved"] | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:

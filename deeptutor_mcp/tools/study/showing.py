@@ -11,7 +11,7 @@ from deeptutor_mcp.study.inputs import RoundRequest, Tag
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.reports import all_subjects_at_a_glance, progress_at_a_glance
 from deeptutor_mcp.study.service.shown_rounds import new_round
-from deeptutor_mcp.tools.study.params import Ahead, SessionId, Subject
+from deeptutor_mcp.tools.study.params import Ahead, SessionId, SubjectName
 from deeptutor_mcp.tools.support.params import Limit
 from deeptutor_mcp.upstream.api import given
 from deeptutor_mcp.widgets.data import with_cards, with_readiness, with_summaries
@@ -38,7 +38,7 @@ showing_tools = Toolset("study", is_verbatim=True, works_offline=True)
 @showing_tools.read("Show cards", meta=CARDS.tool_meta)
 async def show_cards(
     call: Call,
-    subject: Subject | None = None,
+    subject: SubjectName | None = None,
     limit: Limit = 10,
     all_subjects: bool = False,
     tag: Tag | None = None,
@@ -95,7 +95,7 @@ def _with_review_link(call: Call, reply: Reply) -> Reply:
 
 @showing_tools.read("Show progress", meta=PROGRESS.tool_meta)
 async def show_progress(
-    call: Call, subject: Subject | None = None, all_subjects: bool = False, session_id: SessionId | None = None
+    call: Call, subject: SubjectName | None = None, all_subjects: bool = False, session_id: SessionId | None = None
 ) -> JsonObject:
     """Show the learner what is due, their readiness, pace and streak."""
     service = await StudyService.open(call, subject, session_id)

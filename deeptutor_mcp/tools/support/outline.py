@@ -48,7 +48,7 @@ class NewModule(Arguments):
     knowledge_points: Annotated[list[NewPoint], Field(min_length=1, max_length=7)]
 
 
-class Point(NewPoint):
+class EditedPoint(NewPoint):
     echoed = frozenset(
         {"module_id", "status", "mastery", "mastery_source", "override_note", "deferred", "required_visual_tasks"}
     )
@@ -58,13 +58,13 @@ class Point(NewPoint):
     topic_source_ids: Refs | None = None
 
 
-class Module(Arguments):
+class EditedModule(Arguments):
     echoed = frozenset({"order", "pass_threshold", "mastered", "total"})
 
     id: Label | None = None
     name: Name
     objective: Objective | None = None
-    knowledge_points: Annotated[list[Point], Field(min_length=1, max_length=50), about("Up to 7 in a new module")]
+    knowledge_points: Annotated[list[EditedPoint], Field(min_length=1, max_length=50), about("Up to 7 in a new module")]
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class OutlineChange:
     kept: list[Stored]
 
 
-def plan_outline(modules: list[Module], stored_modules: list[Stored]) -> OutlineChange:
+def plan_outline(modules: list[EditedModule], stored_modules: list[Stored]) -> OutlineChange:
     """The outline to send, and the points that it would lose. What the caller left out is taken from what is stored."""
     stored_points = [point for module in stored_modules for point in module["knowledge_points"]]
     points = [point for module in modules for point in module.knowledge_points]
@@ -119,7 +119,7 @@ def history_of(point_id: str, progress: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys(_HISTORY_NAMES.get(name, name.replace("_", " ")) for name in fields))
 
 
-def _point_row(point: Point, stored: Stored | None, staying: set[str]) -> dict[str, Any]:
+def _point_row(point: EditedPoint, stored: Stored | None, staying: set[str]) -> dict[str, Any]:
     """The point as DeepTutor takes it. `staying` holds the ids of the stored points that the new outline keeps."""
     kept = stored or {}
     prerequisites = [*(point.prerequisite_ids or ()), *(point.prerequisite_refs or ())]
@@ -138,7 +138,7 @@ def _point_row(point: Point, stored: Stored | None, staying: set[str]) -> dict[s
     }
 
 
-def _why_forgotten(stored: Stored, successor: Point | None) -> str | None:
+def _why_forgotten(stored: Stored, successor: EditedPoint | None) -> str | None:
     """Why DeepTutor will forget a stored point, or None. It keeps one only while its type and name stay the same."""
     if successor is None:
         return "dropped"

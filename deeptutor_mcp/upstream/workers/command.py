@@ -11,7 +11,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.processes import NO_TELEMETRY
 from deeptutor_mcp.settings import Settings
 
-Job = Literal["retrieval", "grading"]
+WorkerKind = Literal["retrieval", "grading"]
 
 # -i reads the program from standard input and goes on reading; -P keeps the working directory off the import path.
 # None needs quoting, so they can follow any command, even one that passes them through a shell.
@@ -38,7 +38,7 @@ class WorkerCommand:
             inherited["DEEPTUTOR_HOME"] = str(self.local_home.absolute())
         return inherited
 
-    def program(self, give_up_seconds: float, *, trial: bool = False, job: Job = "retrieval") -> bytes:
+    def program(self, give_up_seconds: float, *, trial: bool = False, job: WorkerKind = "retrieval") -> bytes:
         """The worker's source as one line, to send to the interpreter."""
         serving = (files(__package__) / "serving.py").read_text(encoding="utf-8")
         worker = (files(__package__) / f"{job}.py").read_text(encoding="utf-8")

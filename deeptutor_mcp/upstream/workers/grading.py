@@ -76,7 +76,7 @@ async def _respond(request: dict[str, Any]) -> dict[str, Any]:
             if not service.store.exists(request["path"]):
                 raise _NotGradedError("no_path")
             if "question" in request:
-                grading = _Grading(service, request)
+                grading = _AnswerGrading(service, request)
                 return grading.void() if request.get("void") else await grading.run()
             _refuse_if_busy(service, request["path"])
             return {}
@@ -149,7 +149,7 @@ def _moved_to(at: float, rows: list[Any], is_moved: Callable[[Any], bool]) -> li
     return [*others[:place], *moved, *others[place:]]
 
 
-class _Grading:
+class _AnswerGrading:
     """One answer to one question, on its way into a mastery path."""
 
     def __init__(self, service: Any, request: dict[str, Any]) -> None:

@@ -15,7 +15,7 @@ from typing import Any, Self
 from deeptutor_mcp.concurrency import cancel_all, mark_as_read
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.upstream.workers.command import Job, WorkerCommand, found_command
+from deeptutor_mcp.upstream.workers.command import WorkerCommand, WorkerKind, found_command
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class WorkerProcess:
         self._reading_stderr = asyncio.create_task(self._keep_stderr_tail())
 
     @classmethod
-    async def start(cls, command: WorkerCommand, job: Job, *, trial: bool = False) -> Self:
+    async def start(cls, command: WorkerCommand, job: WorkerKind, *, trial: bool = False) -> Self:
         """Start a worker, and wait until it is ready. A `trial` leaves DeepTutor's home untouched."""
         pipe = asyncio.subprocess.PIPE
         try:
@@ -112,7 +112,7 @@ class WorkerProcess:
             self._stderr_tail = (self._stderr_tail + chunk)[-500:]
 
 
-async def try_starting(command: WorkerCommand, job: Job) -> dict[str, Any]:
+async def try_starting(command: WorkerCommand, job: WorkerKind) -> dict[str, Any]:
     """Start a worker and stop it again. Return what it reported, or a `problem` with its `detail`."""
     try:
         worker = await WorkerProcess.start(command, job, trial=True)
@@ -123,7 +123,7 @@ async def try_starting(command: WorkerCommand, job: Job) -> dict[str, Any]:
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, job: Job) -> None:
+    def __init__(self, settings: Settings, job: WorkerKind) -> None:
         self._settings = settings
         self._job = job
         self._worker: WorkerProcess | None = None

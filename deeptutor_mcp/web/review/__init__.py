@@ -36,7 +36,7 @@ CALLS_AT_ONCE = 32
 REQUESTS_PER_MINUTE = 1200
 
 
-class _ToolCall(BaseModel):
+class _PostedCall(BaseModel):
     name: str
     arguments: dict[str, Any]
 
@@ -94,7 +94,7 @@ class ReviewPage:
         caller = self._admit(request.path_params["secret"])
         with self._in_flight.place_for(caller.name):
             try:
-                call = _ToolCall.model_validate_json(await request.body())
+                call = _PostedCall.model_validate_json(await request.body())
                 tool = CATALOG.tools[call.name]
             except (ValidationError, KeyError):
                 raise HTTPException(400, "The body must be JSON with a tool's name and its arguments.") from None

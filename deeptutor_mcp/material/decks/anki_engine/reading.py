@@ -30,7 +30,7 @@ from deeptutor_mcp.material.decks.cards import (
     NoteType,
     as_anki_tag,
 )
-from deeptutor_mcp.material.decks.jobs import MEDIA_FOLDER, Outcome, ReadJob, parts_while_reading
+from deeptutor_mcp.material.decks.jobs import MEDIA_FOLDER, DeckOutcome, ReadJob, parts_while_reading
 from deeptutor_mcp.material.decks.media import SOUND, MediaCollector
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
@@ -46,7 +46,7 @@ _SELECT_NOTES = "SELECT id, guid || '', mid, mod | 0, tags || '', flds || '' FRO
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1e\x7f]")
 
 
-def read_package(path: Path, job: ReadJob) -> Iterator[Outcome]:
+def read_package(path: Path, job: ReadJob) -> Iterator[DeckOutcome]:
     """Yield the deck in parts, each as soon as it is read."""
     builder = DeckBuilder()
     with open_package(path, job.day_starts_at_hour) as (collection, files):

@@ -14,13 +14,13 @@ from anki.errors import BackendError
 from deeptutor_mcp.material.decks.anki_engine.reading import each_card_added
 from deeptutor_mcp.material.decks.anki_engine.scratch import EXAMPLE_CLASS, new_note_type, scratch_collection
 from deeptutor_mcp.material.decks.cards import DeckBuilder, NoteType
-from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob
+from deeptutor_mcp.material.decks.jobs import DeckOutcome, ReadJob
 from deeptutor_mcp.material.decks.media import MediaCollector
 from deeptutor_mcp.material.decks.tables.columns import layout_as_chosen, layout_of
 from deeptutor_mcp.material.decks.tables.delimited import rows_of
 from deeptutor_mcp.material.decks.tables.headings import holds_of
 from deeptutor_mcp.material.decks.tables.making import choice_for, preview_of
-from deeptutor_mcp.material.decks.tables.rows import Layout, Row, Table
+from deeptutor_mcp.material.decks.tables.rows import CardTable, ColumnLayout, TableRow
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.cloze import has_cloze
 
@@ -33,7 +33,7 @@ _UNNAMED = "Imported text"
 _FRONT_AGAIN = "{{FrontSide}}<hr id=answer>"
 
 
-def read_anki_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed: bool) -> Outcome:
+def read_anki_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed: bool) -> DeckOutcome:
     path = folder / "notes.txt"
     path.write_text(text, encoding="utf-8")
     builder = DeckBuilder()
@@ -50,7 +50,7 @@ def read_anki_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed
             if are_letters_guessed or not (is_standard or layout.is_certain):
                 chosen = choice_for(table, job.choices)
                 if chosen is None:
-                    return Outcome(preview=preview_of(table, layout, are_letters_guessed=are_letters_guessed))
+                    return DeckOutcome(preview=preview_of(table, layout, are_letters_guessed=are_letters_guessed))
                 if chosen.skips_sheet:
                     continue
                 layout = layout_as_chosen(table, layout, chosen)
@@ -69,7 +69,7 @@ def read_anki_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed
     for reason, notes in refused.items():
         for note in notes:
             builder.skip(0, " ".join(note.fields), reason)
-    return Outcome(builder.deck)
+    return DeckOutcome(builder.deck)
 
 
 def _find_tags_column(text: str, settings: CsvMetadata) -> None:
@@ -85,24 +85,24 @@ def _field_columns(settings: CsvMetadata) -> list[int]:
     return [number for number in range(1, len(settings.column_labels) + 1) if number not in other_columns]
 
 
-def _tables_by_note_type(text: str, settings: CsvMetadata, columns: list[int]) -> dict[str, Table]:
+def _tables_by_note_type(text: str, settings: CsvMetadata, columns: list[int]) -> dict[str, CardTable]:
     """Make a table of the fields of each note type's rows, under the columns' labels if the file has any."""
     labels = list(settings.column_labels)
-    headings = [Row(0, [labels[number - 1] for number in columns])] if any(labels) else []
+    headings = [TableRow(0, [labels[number - 1] for number in columns])] if any(labels) else []
     type_header = re.search(r"(?im)^#notetype:(.*)", text)
     type_in_header = type_header[1] if type_header else ""
     without_headers = re.sub(r"\A(?:#.*\n)*", "", text)
-    rows_by_type: dict[str, list[Row]] = {}
+    rows_by_type: dict[str, list[TableRow]] = {}
     for cells in rows_of(without_headers, _DELIMITERS[settings.delimiter]):
-        row = Row(0, cells)
+        row = TableRow(0, cells)
         if row.filled and not cells[0].startswith("#"):
             name = row.cell(settings.notetype_column - 1) if settings.notetype_column else type_in_header
-            fields = Row(0, [row.cell(number - 1) for number in columns])
+            fields = TableRow(0, [row.cell(number - 1) for number in columns])
             rows_by_type.setdefault(name.strip() or _UNNAMED, [*headings]).append(fields)
-    return {name: Table(rows, name if len(rows_by_type) > 1 else "") for name, rows in rows_by_type.items()}
+    return {name: CardTable(rows, name if len(rows_by_type) > 1 else "") for name, rows in rows_by_type.items()}
 
 
-def _stand_in(collection: Collection, name: str, table: Table, layout: Layout, width: int) -> NoteType:
+def _stand_in(collection: Collection, name: str, table: CardTable, layout: ColumnLayout, width: int) -> NoteType:
     """Make a note type that shows the layout's columns. Its name says whether it has a reversed card."""
     fields = [f"Field {number + 1}" for number in range(max(2, width))]
 
@@ -135,7 +135,13 @@ def _stand_in(collection: Collection, name: str, table: Table, layout: Layout, w
 
 
 def _use_for_every_row(
-    collection: Collection, settings: CsvMetadata, name: str, columns: list[int], layout: Layout, *, is_standard: bool
+    collection: Collection,
+    settings: CsvMetadata,
+    name: str,
+    columns: list[int],
+    layout: ColumnLayout,
+    *,
+    is_standard: bool,
 ) -> None:
     """Tell Anki's importer that all rows are of one note type, and which column goes into each of its fields."""
     note_type = collection.models.by_name(name)

@@ -4,12 +4,12 @@ import re
 
 from deeptutor_mcp.material.decks.tables.headings import Holds, holds_of
 from deeptutor_mcp.material.decks.tables.multiple_choice import KeyStyle, question_of, styles_that_fit
-from deeptutor_mcp.material.decks.tables.rows import Layout, Row, Table, is_number, without_id_columns
+from deeptutor_mcp.material.decks.tables.rows import CardTable, ColumnLayout, TableRow, is_number, without_id_columns
 
 _QUESTION = re.compile(r"[?？_…]|(?:\S+ +){3}|[\u3040-\u9fff]{6}")
 
 
-def layout_of_a_bank(table: Table) -> Layout | None:
+def layout_of_a_bank(table: CardTable) -> ColumnLayout | None:
     """Find a bank's question, options and key: by the headings, or else in that order. None for any other table."""
     first, *body = table.sample
     known = _holds_by_column(first, table.columns)
@@ -23,14 +23,14 @@ def layout_of_a_bank(table: Table) -> Layout | None:
     if not options and holding("key") and key_styles(body, holding("back"), holding("key")[0]):
         options = holding("back")
     if options and holding("key", "back") and holding("front", None):
-        layout = Layout(holding("front", None)[0], holding("key", "back")[0], holding("example"), options=options)
+        layout = ColumnLayout(holding("front", None)[0], holding("key", "back")[0], holding("example"), options=options)
         layout.others = dict.fromkeys(holding("tags"), "tags")
         layout.has_headings = True
     else:
         columns = without_id_columns(table.columns, {}, body)
         if len(columns) < 5 or sum(_is_question(row.cell(columns[0])) for row in body) <= len(body) / 2:
             return None
-        layout = Layout(columns[0], columns[-1], options=columns[1:-1])
+        layout = ColumnLayout(columns[0], columns[-1], options=columns[1:-1])
 
     styles = [] if holding("wrong") else key_styles(body, layout.options, layout.back)
     if not (styles or layout.has_headings):
@@ -47,11 +47,11 @@ def layout_of_a_bank(table: Table) -> Layout | None:
     return layout
 
 
-def key_styles(rows: list[Row], options: list[int], key: int) -> list[KeyStyle]:
+def key_styles(rows: list[TableRow], options: list[int], key: int) -> list[KeyStyle]:
     return styles_that_fit([question_of([row.cell(column) for column in options], row.cell(key)) for row in rows])
 
 
-def _holds_by_column(headings: Row, columns: list[int]) -> dict[int, Holds | None]:
+def _holds_by_column(headings: TableRow, columns: list[int]) -> dict[int, Holds | None]:
     """Read a bank's headings. Single letters and digits name options only in order, and beside another heading."""
     known = {column: holds_of(headings.cell(column)) for column in columns}
     if {"front", "back", "key"}.isdisjoint(known.values()):

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from deeptutor_mcp.material.decks.cards import MAX_NOTE_CHARS, DeckBuilder, DeckCard
 from deeptutor_mcp.material.decks.html_fields import as_text
-from deeptutor_mcp.material.decks.jobs import Outcome, Preview, Sides
+from deeptutor_mcp.material.decks.jobs import DeckOutcome, Preview, Sides
 from deeptutor_mcp.material.decks.media import SOUND, MediaCollector
 from deeptutor_mcp.material.decks.tables.columns import layout_as_chosen, layout_of
 from deeptutor_mcp.material.decks.tables.delimited import without_formula_guard
 from deeptutor_mcp.material.decks.tables.multiple_choice import question_of, sides_of, with_option_texts
-from deeptutor_mcp.material.decks.tables.rows import MAX_CHOOSABLE_COLUMNS, Layout, Row, Table
+from deeptutor_mcp.material.decks.tables.rows import MAX_CHOOSABLE_COLUMNS, CardTable, ColumnLayout, TableRow
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.spacing import one_line, trimmed
@@ -34,10 +34,12 @@ _OBSIDIAN_PICTURE = re.compile(r"!\[\[([^][|]+\.(?:png|jpe?g|gif|svg|webp))(?:\|
 _PICTURE = re.compile(rf"<img [^>]*src=|{_OBSIDIAN_PICTURE.pattern}", re.IGNORECASE)
 
 
-def cards_or_preview(tables: list[Table], choices: Sequence[Sides], *, are_letters_guessed: bool = False) -> Outcome:
+def cards_or_preview(
+    tables: list[CardTable], choices: Sequence[Sides], *, are_letters_guessed: bool = False
+) -> DeckOutcome:
     """Make a deck of the tables, or a preview of the first one that is in doubt and has no choice yet."""
     if not any(table.rows for table in tables):
-        return Outcome()
+        return DeckOutcome()
     # A sheet of one column, such as instructions, holds no cards.
     with_cards = [table for table in tables if any(len(row.filled) > 1 or "{{c" in row.filled[0] for row in table.rows)]
     if len(with_cards) == 1:
@@ -61,16 +63,16 @@ def cards_or_preview(tables: list[Table], choices: Sequence[Sides], *, are_lette
             if table.continues and chosen.joins_lines is not False:
                 table.join_continued_lines()
         elif are_letters_guessed or table.continues or not (layout.is_certain and table.fits):
-            return Outcome(preview=preview_of(table, layout, are_letters_guessed=are_letters_guessed))
+            return DeckOutcome(preview=preview_of(table, layout, are_letters_guessed=are_letters_guessed))
         _TableReader(table, layout, builder, media).add_rows()
-    return Outcome(builder.deck)
+    return DeckOutcome(builder.deck)
 
 
-def choice_for(table: Table, choices: Sequence[Sides]) -> Sides | None:
+def choice_for(table: CardTable, choices: Sequence[Sides]) -> Sides | None:
     return next((choice for choice in choices if (choice.sheet or "") == table.name), None)
 
 
-def preview_of(table: Table, layout: Layout, *, are_letters_guessed: bool) -> Preview:
+def preview_of(table: CardTable, layout: ColumnLayout, *, are_letters_guessed: bool) -> Preview:
     rows = table.rows[:PREVIEW_ROWS]
     misfits = table.misfits
     # The learner can judge the encoding only from rows with letters outside ASCII.
@@ -98,7 +100,7 @@ def preview_of(table: Table, layout: Layout, *, are_letters_guessed: bool) -> Pr
 class _TableReader:
     """Makes a card of each of a table's rows, or lists the row with the reason why not."""
 
-    def __init__(self, table: Table, layout: Layout, builder: DeckBuilder, media: MediaCollector) -> None:
+    def __init__(self, table: CardTable, layout: ColumnLayout, builder: DeckBuilder, media: MediaCollector) -> None:
         self._table = table
         self._layout = layout
         self._builder = builder
@@ -126,11 +128,11 @@ class _TableReader:
             if fault:
                 self._skip(row, fault)
 
-    def _skip(self, row: Row, reason: Reason) -> None:
+    def _skip(self, row: TableRow, reason: Reason) -> None:
         sheet = f"{self._table.name}: " if self._table.name else ""
         self._builder.skip(row.number, sheet + (self._table.delimiter or " ").join(row.filled), reason)
 
-    def _add_row(self, row: Row) -> Reason | None:
+    def _add_row(self, row: TableRow) -> Reason | None:
         """Add the row's cards, or return why it has none."""
         layout = self._layout
         if sum(map(len, row.cells)) > MAX_NOTE_CHARS:
@@ -160,7 +162,7 @@ class _TableReader:
             self._builder.add(row.number, each)
         return None
 
-    def _card_in(self, row: Row) -> DeckCard:
+    def _card_in(self, row: TableRow) -> DeckCard:
         layout = self._layout
         card = DeckCard(self._text_in(row, layout.front), self._text_in(row, layout.back), tags=(self._table.name,))
         card.example = "\n".join(filter(None, (trimmed(self._text_in(row, column)) for column in layout.examples)))
@@ -176,7 +178,7 @@ class _TableReader:
                 card.is_both_ways = bool(text)
         return card
 
-    def _text_in(self, row: Row, column: int) -> str:
+    def _text_in(self, row: TableRow, column: int) -> str:
         cell = without_formula_guard(row.cell(column))
         if "![[" in cell and "`" not in cell and not self._is_our_export:
             cell = _OBSIDIAN_PICTURE.sub(lambda picture: self._media.mark("picture", picture[1]), cell)

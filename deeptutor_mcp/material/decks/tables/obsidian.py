@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import count
 
-from deeptutor_mcp.material.decks.tables.rows import Layout, Row, Table
+from deeptutor_mcp.material.decks.tables.rows import CardTable, ColumnLayout, TableRow
 
 _PROPERTIES = re.compile(r"\A---[ \t]*\n.*?\n---[ \t]*(?:\n|\Z)", re.DOTALL)
 _DECK_TAG = re.compile(r"(?<!\S)#flashcards(?:/(\S+))?(?!\S)", re.IGNORECASE)
@@ -38,7 +38,7 @@ def is_tagged(note: str) -> bool:
     return bool((properties and _DECK_PROPERTY.search(properties[0])) or _DECK_TAG.search(_NOT_PLAIN.sub(" ", note)))
 
 
-def table_of_note(note: str, *, lists_prose: bool) -> Table:
+def table_of_note(note: str, *, lists_prose: bool) -> CardTable:
     """Make a row of each card: its front, back, tags, and whether it is asked both ways.
 
     With `lists_prose`, each line of prose makes a row of one cell, which does not fit. A text without the tag needs
@@ -56,12 +56,12 @@ def table_of_note(note: str, *, lists_prose: bool) -> Table:
         if sides is None:
             decks = own_decks or decks
             if lists_prose and not _NOT_TEXT.fullmatch(lines[0]):
-                rows += [Row(place, [_shown(line)]) for place, line in enumerate(lines, number)]
+                rows += [TableRow(place, [_shown(line)]) for place, line in enumerate(lines, number)]
             continue
         front, back, is_both_ways = sides
         tags = " ".join(deck.replace("/", "::") for deck in own_decks or decks)
-        rows.append(Row(number, [_shown(front), _shown(back), tags, "yes" if is_both_ways else ""]))
-    return Table(rows, layout=Layout(0, 1, others={2: "tags", 3: "reverse"}, is_certain=True))
+        rows.append(TableRow(number, [_shown(front), _shown(back), tags, "yes" if is_both_ways else ""]))
+    return CardTable(rows, layout=ColumnLayout(0, 1, others={2: "tags", 3: "reverse"}, is_certain=True))
 
 
 def _hidden(match: re.Match[str]) -> str:

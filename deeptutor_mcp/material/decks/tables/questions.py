@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from string import ascii_uppercase
 
 from deeptutor_mcp.material.decks.tables.headings import holds_of
-from deeptutor_mcp.material.decks.tables.rows import Layout, Row, Table
+from deeptutor_mcp.material.decks.tables.rows import CardTable, ColumnLayout, TableRow
 
 MAX_OPTIONS = 10
 # In a text that may be a document, a question with more lines than this is taken for prose.
@@ -26,7 +26,7 @@ _BEFORE_ANSWER = re.compile(r"(?i)(?:::|[|;\t]) *(?=(?:A|Answer): )|(?<=\S)\t(?=
 
 
 @dataclass
-class _Entry:
+class _ParsedQuestion:
     number: int
     # The lines of the "front", "back", "example" and "tags". The last key is the part that is being read.
     parts: dict[str, list[str]]
@@ -38,7 +38,7 @@ def has_questions(sample: str) -> bool:
     return any("back" in entry.parts for entry in _entries_in(sample))
 
 
-def table_of_questions(text: str, *, is_surely_a_deck: bool) -> Table:
+def table_of_questions(text: str, *, is_surely_a_deck: bool) -> CardTable:
     """Make a row of each question. Lines that belong to no question make rows of one cell, which do not fit."""
     rows = []
     for entry in _entries_in(text):
@@ -48,18 +48,18 @@ def table_of_questions(text: str, *, is_surely_a_deck: bool) -> Table:
         is_prose = max(map(len, entry.parts.values())) > MAX_QUESTION_LINES and not is_surely_a_deck
         if back and (entry.options or entry.is_labelled) and not is_prose:
             # The comma makes the tags a list with commas, so that a tag of two words is not split at its space.
-            rows.append(Row(entry.number, [_NUMBER.sub("", front), back, example, f"{tags},", *entry.options]))
+            rows.append(TableRow(entry.number, [_NUMBER.sub("", front), back, example, f"{tags},", *entry.options]))
         elif is_prose:
-            rows += [Row(entry.number, [line]) for lines in entry.parts.values() for line in lines]
+            rows += [TableRow(entry.number, [line]) for lines in entry.parts.values() for line in lines]
         else:
-            rows.append(Row(entry.number, [front]))
+            rows.append(TableRow(entry.number, [front]))
     options = list(range(4, 4 + MAX_OPTIONS)) if any(len(row.cells) > 4 for row in rows) else []
-    layout = Layout(0, 1, [2], {3: "tags"}, is_certain=True, options=options, key_style="letter")
-    return Table(rows, layout=layout)
+    layout = ColumnLayout(0, 1, [2], {3: "tags"}, is_certain=True, options=options, key_style="letter")
+    return CardTable(rows, layout=layout)
 
 
-def _entries_in(text: str) -> list[_Entry]:
-    entries: list[_Entry] = []
+def _entries_in(text: str) -> list[_ParsedQuestion]:
+    entries: list[_ParsedQuestion] = []
     is_after_gap = False
     number = 1
     for whole_line in _LINE.findall(f"{text}\n"):
@@ -74,11 +74,11 @@ def _entries_in(text: str) -> list[_Entry]:
     return entries
 
 
-def _entry_beginning_with(line: str, number: int) -> _Entry:
+def _entry_beginning_with(line: str, number: int) -> _ParsedQuestion:
     part, rest = _labelled(line)
     if part == "front":
-        return _Entry(number, {"front": [rest]}, is_labelled=True)
-    return _Entry(number, {"front": [line]})
+        return _ParsedQuestion(number, {"front": [rest]}, is_labelled=True)
+    return _ParsedQuestion(number, {"front": [line]})
 
 
 def _labelled(line: str) -> tuple[str | None, str]:
@@ -92,7 +92,7 @@ def _labelled(line: str) -> tuple[str | None, str]:
     return None, line
 
 
-def _add_to_entry(entry: _Entry, line: str, *, is_after_gap: bool) -> bool:
+def _add_to_entry(entry: _ParsedQuestion, line: str, *, is_after_gap: bool) -> bool:
     """Add the line to the entry and return True, or return False if the line begins the next entry."""
     part, rest = _labelled(line)
     is_answered = "back" in entry.parts
@@ -115,7 +115,7 @@ def _add_to_entry(entry: _Entry, line: str, *, is_after_gap: bool) -> bool:
     return True
 
 
-def _has_ended(entry: _Entry, next_line: str, *, is_after_gap: bool) -> bool:
+def _has_ended(entry: _ParsedQuestion, next_line: str, *, is_after_gap: bool) -> bool:
     """Whether a line with no label or option must belong to the next entry."""
     is_answered = "back" in entry.parts
     if is_answered and _HEADING.match(next_line):

@@ -25,7 +25,7 @@ _COMMENT_WITH_COMMAS = re.compile(r"#+ +[^\Wa-z]|#[a-z ]+:")
 _NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*")
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     # The row's number in its file, from 1.
     number: int
     cells: list[str]
@@ -39,7 +39,7 @@ class Row(NamedTuple):
 
 
 @dataclass
-class Layout:
+class ColumnLayout:
     """What each of a table's columns holds."""
 
     front: int
@@ -54,7 +54,7 @@ class Layout:
     key_style: KeyStyle = "letter"
 
 
-class Table:
+class CardTable:
     """The rows of a sheet, of a note type in Anki's text export, or of a text.
 
     `delimiter` stands between the cells of a CSV or a TSV. `layout` is given if the text's format decides it, and
@@ -63,10 +63,10 @@ class Table:
 
     def __init__(
         self,
-        rows: list[Row],
+        rows: list[TableRow],
         name: str = "",
         delimiter: str = "",
-        layout: Layout | None = None,
+        layout: ColumnLayout | None = None,
         *,
         marks_headings: bool = False,
     ) -> None:
@@ -74,9 +74,9 @@ class Table:
         self.delimiter = delimiter
         self.layout = layout
         self._marks_headings = marks_headings
-        self.rows: list[Row] = []
+        self.rows: list[TableRow] = []
         # The titles and comments, which are not among `rows`.
-        self.remarks: list[Row] = []
+        self.remarks: list[TableRow] = []
         filled = [row for row in rows if row.filled]
         first_card = next((row.number for row in filled if not _may_be_title(row)), 0)
         for row in filled:
@@ -93,7 +93,7 @@ class Table:
         self.fits = self.share_that_fits >= NEARLY_ALL
 
     @property
-    def sample(self) -> list[Row]:
+    def sample(self) -> list[TableRow]:
         return self.rows[:SAMPLE_ROWS]
 
     @cached_property
@@ -127,7 +127,7 @@ class Table:
 
     def join_continued_lines(self) -> None:
         """Make each line with no tab a part of the back above it."""
-        groups: list[list[Row]] = []
+        groups: list[list[TableRow]] = []
         for row in self.rows:
             if groups and self._is_misfit(row):
                 groups[-1].append(row)
@@ -137,10 +137,10 @@ class Table:
             first.cells[-1] = "\n".join([first.cells[-1], *(row.cells[0] for row in rest)])
         self.rows = [group[0] for group in groups]
 
-    def is_too_wide(self, row: Row) -> bool:
+    def is_too_wide(self, row: TableRow) -> bool:
         return self.most_cells is not None and any(map(str.strip, row.cells[self.most_cells :]))
 
-    def _is_misfit(self, row: Row) -> bool:
+    def _is_misfit(self, row: TableRow) -> bool:
         """Whether the row has no separator, or too many. A fill-in-the-blank card needs only one cell."""
         return self.is_too_wide(row) or (len(row.cells) == 1 and not has_cloze(row.cells[0]))
 
@@ -154,11 +154,11 @@ class Table:
         return counts.most_common(1)[0][0]
 
 
-def _may_be_title(row: Row) -> bool:
+def _may_be_title(row: TableRow) -> bool:
     return len(row.filled) < 2 or _COMMENT_WITH_COMMAS.match(row.cells[0]) is not None
 
 
-def _is_comment(row: Row) -> bool:
+def _is_comment(row: TableRow) -> bool:
     return len(row.filled) == 1 and row.cells[0].startswith(("#", "//"))
 
 
@@ -166,7 +166,7 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell.strip()) is not None
 
 
-def without_id_columns(columns: list[int], known: dict[int, Holds | None], rows: list[Row]) -> list[int]:
+def without_id_columns(columns: list[int], known: dict[int, Holds | None], rows: list[TableRow]) -> list[int]:
     """Leave out the columns of ids or row numbers, unless a card would then lack a side."""
 
     def holds_ids(column: int) -> bool:
@@ -176,7 +176,7 @@ def without_id_columns(columns: list[int], known: dict[int, Holds | None], rows:
     return kept if len(kept) >= 2 else columns
 
 
-def _looks_like_ids(rows: list[Row], column: int) -> bool:
+def _looks_like_ids(rows: list[TableRow], column: int) -> bool:
     """Whether a column has only long numbers, or numbers that mostly count up by one."""
     cells = [row.cell(column).strip().rstrip(".)") for row in rows]
     if not (cells and all(cell.isdecimal() and len(cell) < 20 for cell in cells)):

@@ -11,7 +11,7 @@ from deeptutor_mcp.material.decks.tables.columns import looks_like_a_deck
 from deeptutor_mcp.material.decks.tables.delimited import EXPORT_HEADINGS, rows_of
 from deeptutor_mcp.material.decks.tables.obsidian import is_tagged, table_of_note
 from deeptutor_mcp.material.decks.tables.questions import has_questions, table_of_questions
-from deeptutor_mcp.material.decks.tables.rows import SAMPLE_ROWS, Row, Table
+from deeptutor_mcp.material.decks.tables.rows import SAMPLE_ROWS, CardTable, TableRow
 from deeptutor_mcp.material.formats import NOTE_SUFFIXES, TABLE_SUFFIXES
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
@@ -32,7 +32,7 @@ _CODE_BLOCK = re.compile(r"\s*```\w* *(\n(?:(?!```).*\n)+)```\s*")
 _RULE_UNDER_HEADINGS = re.compile(r"(?m)^\|?(?: *:?-{3,}:? *\|)+(?: *:?-{3,}:? *)?$")
 
 
-def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> Table | None:
+def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> CardTable | None:
     """Find a text's table. A text that fits no format gives None, or with `is_surely_a_deck` the best guess."""
     fenced = _CODE_BLOCK.fullmatch(text)
     if fenced:
@@ -59,7 +59,7 @@ def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> Table | None:
     return next((table for table in tables if table.fits and len(table.rows) > 1 and looks_like_a_deck(table)), None)
 
 
-def _likeliest_table(text: str, sample: str, *, is_a_note: bool) -> Table | None:
+def _likeliest_table(text: str, sample: str, *, is_a_note: bool) -> CardTable | None:
     """Find the table of a text that was sent as cards."""
     tried = []
     for table in _in_known_formats(text, sample, is_surely_a_deck=True):
@@ -68,7 +68,9 @@ def _likeliest_table(text: str, sample: str, *, is_a_note: bool) -> Table | None
             return table
         tried.append(table)
     # Labels and Obsidian's signs mark their cards among any amount of prose, unless most lines fit another format.
-    marked = max((table for table in tried if table.layout), key=lambda table: table.share_that_fits, default=Table([]))
+    marked = max(
+        (table for table in tried if table.layout), key=lambda table: table.share_that_fits, default=CardTable([])
+    )
     if marked.share_that_fits and all(table.share_that_fits <= max(marked.share_that_fits, 0.5) for table in tried):
         # In a note, lines that are no cards are listed, and cast no doubt on its format.
         marked.fits = is_a_note
@@ -76,7 +78,7 @@ def _likeliest_table(text: str, sample: str, *, is_a_note: bool) -> Table | None
     return _best_guess(text, tried)
 
 
-def _in_known_formats(text: str, sample: str, *, is_surely_a_deck: bool) -> Iterator[Table]:
+def _in_known_formats(text: str, sample: str, *, is_surely_a_deck: bool) -> Iterator[CardTable]:
     if has_questions(sample):
         yield table_of_questions(text, is_surely_a_deck=is_surely_a_deck)
     # In prose, a tab only indents.
@@ -105,7 +107,7 @@ def _in_known_formats(text: str, sample: str, *, is_surely_a_deck: bool) -> Iter
         yield from (_split(text.split("\n"), separator) for separator in _IN_PROSE_TOO)
 
 
-def _best_guess(text: str, tried: list[Table]) -> Table | None:
+def _best_guess(text: str, tried: list[CardTable]) -> CardTable | None:
     """Offer the learner the split that gives the most rows two sides."""
     lines = text[:SAMPLE_CHARS].split("\n")
     # A user of Quizlet can type any signs as the separators between sides and between cards.
@@ -119,7 +121,7 @@ def _best_guess(text: str, tried: list[Table]) -> Table | None:
     if len(gaps) > 1:
         paragraphs = re.split(r"\n{3,}" if max(map(len, gaps)) > 2 else "\n\n", text)
         guesses += [_split(paragraphs, separator) for separator in ("\t", r"\n\n|\n(?!.*\n\n)")]
-    best = max(guesses, key=lambda table: table.share_that_fits, default=Table([]))
+    best = max(guesses, key=lambda table: table.share_that_fits, default=CardTable([]))
     filled = [line for line in text.split("\n") if line.strip()]
     if best.share_that_fits <= 0.5:
         best = next((table for table in tried if table.continues), best)
@@ -131,19 +133,19 @@ def _best_guess(text: str, tried: list[Table]) -> Table | None:
     return best
 
 
-def _split(entries: Iterable[str], separator: str) -> Table:
+def _split(entries: Iterable[str], separator: str) -> CardTable:
     """Split each entry once, where the pattern first matches."""
     pattern = re.compile(separator, re.DOTALL)
     numbered = enumerate(_within_limits(entries), 1)
-    return Table([Row(number, pattern.split(entry.strip("\n"), 1)) for number, entry in numbered])
+    return CardTable([TableRow(number, pattern.split(entry.strip("\n"), 1)) for number, entry in numbered])
 
 
-def _delimited(text: str, delimiter: str) -> Table:
+def _delimited(text: str, delimiter: str) -> CardTable:
     rule_count = 0
     if delimiter == "|":
         text, rule_count = _RULE_UNDER_HEADINGS.subn("", text)
-    rows = [Row(number, cells) for number, cells in enumerate(_within_limits(rows_of(text, delimiter)), 1)]
-    return Table(rows, delimiter=delimiter, marks_headings=rule_count > 0)
+    rows = [TableRow(number, cells) for number, cells in enumerate(_within_limits(rows_of(text, delimiter)), 1)]
+    return CardTable(rows, delimiter=delimiter, marks_headings=rule_count > 0)
 
 
 def _within_limits(entries: Iterable[Entry]) -> list[Entry]:

@@ -17,7 +17,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from deeptutor_mcp.material.decks.html_fields import html_as_text
 from deeptutor_mcp.material.decks.tables.columns import looks_like_a_deck
 from deeptutor_mcp.material.decks.tables.number_formats import as_shown
-from deeptutor_mcp.material.decks.tables.rows import SAMPLE_ROWS, Row, Table
+from deeptutor_mcp.material.decks.tables.rows import SAMPLE_ROWS, CardTable, TableRow
 from deeptutor_mcp.material.formats import is_archive, suffix_by_content
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
@@ -43,7 +43,7 @@ class _Run(NamedTuple):
     tags: tuple[str, ...] = ()
 
 
-def tables_in(path: Path, *, is_surely_a_deck: bool) -> list[Table]:
+def tables_in(path: Path, *, is_surely_a_deck: bool) -> list[CardTable]:
     """Read a table from each visible sheet that has rows. A workbook that is a document gives no tables."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
@@ -63,9 +63,9 @@ def tables_in(path: Path, *, is_surely_a_deck: bool) -> list[Table]:
     return _as_tables(sheets)
 
 
-def _as_tables(sheets: Sheets) -> list[Table]:
+def _as_tables(sheets: Sheets) -> list[CardTable]:
     tables = [
-        Table([Row(number, list(map(as_shown, cells))) for number, cells in enumerate(rows, 1)], name)
+        CardTable([TableRow(number, list(map(as_shown, cells))) for number, cells in enumerate(rows, 1)], name)
         for name, rows in sheets.items()
     ]
     return [table for table in tables if table.rows]
