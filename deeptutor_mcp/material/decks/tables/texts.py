@@ -81,11 +81,13 @@ def _likeliest_table(text: str, sample: str, *, is_a_note: bool) -> CardTable | 
 def _in_known_formats(text: str, sample: str, *, is_surely_a_deck: bool) -> Iterator[CardTable]:
     if has_questions(sample):
         yield table_of_questions(text, is_surely_a_deck=is_surely_a_deck)
-    # In prose, a tab only indents.
+    # Quizlet puts a tab or a comma between the sides, and a new line or a semicolon between the cards.
+    is_one_line = "\n" not in text.strip()
+    # In prose, a tab only indents, and a space follows each comma and semicolon.
     if re.search(r"\S *\t", sample):
-        # Quizlet can put a semicolon between its cards.
-        is_one_line = "\n" not in text.strip() and text.count("\t") > 1
-        yield _split(text.split(";"), "\t") if is_one_line else _delimited(text, "\t")
+        yield _split(text.split(";"), "\t") if is_one_line and text.count("\t") > 1 else _delimited(text, "\t")
+    elif is_one_line and re.search(r";\S", sample):
+        yield _split(text.split(";"), ",(?! )")
     if "::" in sample or (is_surely_a_deck and re.search(r"(?m)^\?\??$|==\S", sample)):
         yield table_of_note(text, lists_prose=True)
     # An outline has dashes and commas too, but its lines are bulleted, numbered or indented.
