@@ -129,9 +129,8 @@ def _task_view(task: Task) -> Row:
     if task.action in ON_CARDS:
         return view | {"count": task.minutes}
     if task.is_a_lesson:
-        point = task.points[0].stored
         why = "" if task.why == NOT_BEGUN else task.why
-        return view | unless_empty(name=point.name, knowledge_point_id=point.id, why=why, continues=task.continues)
+        return view | task.points[0].readiness.reference() | unless_empty(why=why, continues=task.continues)
     return view | unless_empty(points=_names_shown(task))
 
 

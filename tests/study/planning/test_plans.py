@@ -39,6 +39,13 @@ def test_work_that_does_not_fit_is_named_and_what_counts_least_is_dropped(pupil)
     assert pupil.call("create_study_plan", topic="Exam", minutes_per_day=50)["does_not_fit"] == []
 
 
+def test_a_lesson_has_the_ids_that_the_mastery_tools_take(pupil):
+    outline(pupil)
+    lesson = pupil.call("create_study_plan", topic="Physics")["days"][0]["tasks"][0]
+    ids = {"path_id": lesson["path_id"], "knowledge_point_id": lesson["knowledge_point_id"]}
+    assert pupil.call("get_mastery_objective", **ids)["objective"]["name"] == lesson["name"]
+
+
 def test_terms_that_cannot_be_meant_change_nothing(pupil):
     outline(pupil, subject="Exam")
     week = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
