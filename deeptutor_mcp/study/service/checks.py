@@ -223,15 +223,18 @@ def _result(ledger: Transaction, check: Check, answer: Answer, *, is_short: bool
         mistake_id=mistake and mistake.id,
         why=outcome.why,
         feedback=outcome.feedback,
-        before=_mastery_view(outcome.before),
-        after=_mastery_view(outcome.after),
+        before=_mastery_view(outcome.before, is_short=is_short),
+        after=_mastery_view(outcome.after, is_short=is_short),
     )
 
 
-def _mastery_view(mastery: Mastery | None) -> Reply | None:
+def _mastery_view(mastery: Mastery | None, *, is_short: bool = False) -> Reply | None:
     if mastery is None:
         return None
-    return {"mastery": round(mastery.mastery, 2)} | unless_empty(assessed_mastered=mastery.assessed_mastered)
+    level = {"mastery": round(mastery.mastery, 2)}
+    if is_short:
+        return level | unless_empty(assessed_mastered=mastery.assessed_mastered)
+    return mastery.model_dump() | level
 
 
 def _needs_an_explanation(check: Check, answer: Answer) -> bool:
@@ -247,8 +250,9 @@ def _score(check: Check, answers: Sequence[Answer]) -> Reply:
         by_point.setdefault(check.question(answer.question_id).point, []).append(answer)
     points = []
     for own in by_point.values():
-        name = check.question(own[-1].question_id).point_name
-        points.append({"point": name} | _counts(own) | {"standing": _mastery_view(own[-1].outcome.after)})
+        question = check.question(own[-1].question_id)
+        point = {"point": question.point_name, "knowledge_point_id": question.point_id}
+        points.append(point | _counts(own) | {"standing": _mastery_view(own[-1].outcome.after)})
     return _counts(answers) | {"points": points}
 
 

@@ -47,8 +47,8 @@ def test_three_right_answers_master_a_point_and_a_check_outlives_a_restart(pupil
     assert "telltale" not in json.dumps([check, chat.write("answer_check", check_id=check["check_id"])])
     label = next(label for label, text in first["options"].items() if text == "2")
     (one,) = chat.write("answer_check", check_id=check["check_id"], answers=answered(f"选{label}"))["results"]
-    assert one["before"]["mastery"] == 0
-    assert one["after"]["mastery"] == 0.5
+    assert one["before"] == {"status": "new", "mastery": 0, "assessed_mastered": False}
+    assert one["after"] == {"status": "learning", "mastery": 0.5, "assessed_mastered": False}
     assert one["explanation"] == "telltale"
     serve.stop()
 
@@ -82,6 +82,7 @@ def test_a_mock_exam_scores_each_point_and_a_wrong_answer_is_one_mistake(pupil, 
     assert not any(each.is_error for each in pupil.at_once(calls))
     score = pupil.write("answer_check", check_id=check["check_id"])["score"]
     assert [(each["correct"], each["of"]) for each in (score, *score["points"])] == [(39, 40), (20, 20), (19, 20)]
+    assert score["points"][0]["knowledge_point_id"] == objective(pupil.api, path)["id"]
     assert [len(objective(pupil.api, path, place)["attempts"]) for place in (0, 1)] == [20, 20]
 
     again = {"question": "What is 19 + 1?", "learner_answer": "21", "correct_answer": "20"}
