@@ -15,7 +15,7 @@ MEMORY_KEYS = {
 
 _ID = r"m_[0-9A-HJKMNP-TV-Z]{26}"
 _ID_AT_END = re.compile(rf"<!--\s*({_ID})\s*-->$|\[\^({_ID})\]$")
-_MARKER = re.compile(r"\[\^([^\]]{1,40})\]")
+_CITATION = re.compile(r"\[\^([^\]]{1,40})\]")
 _FOOTNOTE = re.compile(r"\[\^([^\]]+)\]:\s*(.*)")
 
 
@@ -30,7 +30,7 @@ class Fact:
 @dataclass
 class MemoryDocument:
     facts: list[Fact] = field(default_factory=list)
-    # What the learner typed, which the next consolidation would erase.
+    # The lines that belong to no fact. The learner typed them, and the next consolidation would erase them.
     loose_lines: list[str] = field(default_factory=list)
 
 
@@ -54,24 +54,35 @@ def parse_document(markdown: str) -> MemoryDocument:
         elif re.match(r"##\s+\S", line):
             headings.append(line[2:].strip())
         elif headings and re.match(r"\s*-\s", line) and id_at_end:
-            body = line[: id_at_end.start()].lstrip()[1:]
-            id_in_comment, id_as_footnote = id_at_end.groups()
-            # DeepTutor's older layout has one footnote for each fact, named by its id and listing all its sources.
-            labels = [id_as_footnote] if id_as_footnote else _MARKER.findall(body)
+            fact, labels = _parse_fact(line, id_at_end, headings[-1], footnotes)
+            document.facts.append(fact)
             cited.update(labels)
-            refs = [footnotes[label] for label in labels if label in footnotes]
-            if id_as_footnote:
-                refs = [ref.strip() for note in refs for ref in note.split(",")]
-            text = _MARKER.sub("", body).strip(" ,")
-            document.facts.append(Fact(id_in_comment or id_as_footnote, headings[-1], text, refs))
         elif not _FOOTNOTE.fullmatch(line):
             document.loose_lines.append(line)
     headings_with_facts = {fact.section for fact in document.facts}
     document.loose_lines += [f"## {heading}" for heading in headings if heading not in headings_with_facts]
-    # An uncited footnote was typed by the learner if it has several words, and begins with no source such as chat:12.
     document.loose_lines += [
-        f"[^{label}]: {note}"
-        for label, note in footnotes.items()
-        if label not in cited and ":" not in note.partition(" ")[0] and " " in note
+        f"[^{label}]: {note}" for label, note in footnotes.items() if label not in cited and _looks_typed(note)
     ]
     return document
+
+
+def _parse_fact(line: str, id_at_end: re.Match[str], section: str, footnotes: dict[str, str]) -> tuple[Fact, list[str]]:
+    """The fact on this line, and the labels of the footnotes that it cites."""
+    body = line[: id_at_end.start()].lstrip().removeprefix("-")
+    text = _CITATION.sub("", body).strip(" ,")
+    id_in_comment, id_as_footnote = id_at_end.groups()
+    if id_in_comment:
+        # "- text [^1] [^2] <!-- id -->", with one footnote for each source.
+        labels = _CITATION.findall(body)
+        refs = [footnotes[label] for label in labels if label in footnotes]
+        return Fact(id_in_comment, section, text, refs), labels
+    # DeepTutor's older layout: "- text [^id]", with one footnote that lists all the sources.
+    sources = footnotes[id_as_footnote].split(",") if id_as_footnote in footnotes else []
+    return Fact(id_as_footnote, section, text, [source.strip() for source in sources]), [id_as_footnote]
+
+
+def _looks_typed(footnote: str) -> bool:
+    """Whether a footnote is the learner's: it has several words, and the first is not a source such as chat:12."""
+    first_word, _, _ = footnote.partition(" ")
+    return " " in footnote and ":" not in first_word

@@ -82,7 +82,9 @@ class Evidence:
             if other.id == ref and name.startswith("L2"):
                 return {"facts": [await self.trace(name, other)]}
         cited = f"L2/{ref}"
-        candidates = self.find(fact.text, cited) or [each for each in reversed(self._facts) if each[0] == cited]
+        candidates = self.find(fact.text, cited)
+        if not candidates:
+            candidates = [(name, other) for name, other in reversed(self._facts) if name == cited]
         return {
             "notice": f"DeepTutor cites the whole document {cited} and no single fact. These are that document's "
             "closest or latest facts, which may not be the real sources.",

@@ -15,10 +15,10 @@ from deeptutor_mcp.study.days import DAY_SECONDS, is_same_day
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import item_by_id, items_of_session_days
 from deeptutor_mcp.study.ledger.reviews import reviews_in_session_days
-from deeptutor_mcp.study.ledger.session_days import closed_by, put_last, session_days_between
+from deeptutor_mcp.study.ledger.session_days import put_last, session_days_between, session_days_closed_by
 from deeptutor_mcp.study.model import Mistake, SessionDay
 
-Key = TypeVar("Key")
+CardOrPoint = TypeVar("CardOrPoint")
 
 # How long after a session has logged a result or a mistake its finish may list that again.
 LATE_FINISH_SECONDS = 7 * DAY_SECONDS
@@ -29,6 +29,7 @@ NAME_CHARS = 80
 
 def todays_session_days(context: StudyContext) -> list[SessionDay]:
     """Today's session days in the subject, by any client."""
+    # Work of the last few hours counts as today's even under another date, so the dates on either side are read too.
     day = timedelta(days=1)
     around = session_days_between(context.ledger, context.subject.id, context.today - day, context.today + day)
     return [each for each in around if is_same_day((each.day, each.at), context.moment)]
@@ -48,29 +49,37 @@ def current_session_day(context: StudyContext, *, is_practice: bool) -> SessionD
 
 
 def covered_by_finish(ledger: Transaction, finished: SessionDay) -> list[SessionDay]:
-    """The session days whose results a finish may list again. The finished one comes last."""
-    recent = [each for each in closed_by(ledger, finished) if abs(finished.at - each.at) < LATE_FINISH_SECONDS]
+    """The session days whose results a finish may list again: the recent ones that it closed, and then its own."""
+    closed = session_days_closed_by(ledger, finished)
+    recent = [each for each in closed if abs(finished.at - each.at) < LATE_FINISH_SECONDS]
     return [*recent, finished]
 
 
-def which_are_new(sent: Sequence[tuple[Key, str]], logged: Mapping[Key, Sequence[str | None]]) -> list[bool]:
+def which_are_new(
+    sent: Sequence[tuple[CardOrPoint, str]], logged: Mapping[CardOrPoint, Sequence[str | None]]
+) -> list[bool]:
     """For each (card or point, result) that a finish has sent, whether it still has to be recorded.
 
-    A result is not new if it is the same as the one sent before it for that card, or if `logged` has it.
+    `logged` has the results that the chat has recorded already, in order. A sent result is not new if:
+    - it repeats the one sent before it for that card;
+    - it matches a logged result, each of which is matched once and in order;
+    - a later result of that card matches a logged one. Recording it now would put the two in the wrong order.
     """
     unmatched = dict(logged)
-    previous: dict[Key, str] = {}
-    are_new: list[bool] = []
-    for key, result in sent:
-        is_said_twice = previous.get(key) == result
-        previous[key] = result
-        are_new.append(not is_said_twice)
-        earlier = unmatched.get(key, ())
-        if not is_said_twice and result in earlier:
-            unmatched[key] = earlier[earlier.index(result) + 1 :]
-            # Skip this card's earlier results too: recording them now would put them after this logged one.
-            are_new = [is_new and other != key for is_new, (other, _) in zip(are_new, sent, strict=False)]
-    return are_new
+    previous: dict[CardOrPoint, str] = {}
+    repeat_places = set()
+    last_matched_place: dict[CardOrPoint, int] = {}
+    for place, (card, result) in enumerate(sent):
+        candidates = unmatched.get(card, ())
+        if result == previous.get(card):
+            repeat_places.add(place)
+        elif result in candidates:
+            unmatched[card] = candidates[candidates.index(result) + 1 :]
+            last_matched_place[card] = place
+        previous[card] = result
+    return [
+        place not in repeat_places and place > last_matched_place.get(card, -1) for place, (card, _) in enumerate(sent)
+    ]
 
 
 @dataclass(frozen=True)
@@ -93,8 +102,11 @@ def practised_in(ledger: Transaction, session_day: SessionDay, *, with_mistakes:
     if with_mistakes and not session_day.is_imported:
         mistakes = items_of_session_days(ledger, [session_day.id], Mistake)
         found += [Practised(each.front, "mistake", each.id, each.made_at) for each in mistakes]
-    reported = [Practised(*each) for each in session_day.reported if with_mistakes or each[1] != "mistake"]
-    return reported + sorted(found, key=lambda each: each.at)
+    # Results that were imported from DeepTutor's record of the session have no times, and come first.
+    imported = [
+        Practised(question, result) for question, result in session_day.reported if with_mistakes or result != "mistake"
+    ]
+    return imported + sorted(found, key=lambda each: each.at)
 
 
 def counts_of(session_day: SessionDay, practised: list[Practised]) -> dict[str, int]:

@@ -55,7 +55,7 @@ def unclaimed_session_days(ledger: Transaction, client: str, since: float) -> li
     return SESSION_DAYS.where(ledger, condition, "ORDER BY at", client=client, since=since)
 
 
-def closed_by(ledger: Transaction, session_day: SessionDay) -> list[SessionDay]:
+def session_days_closed_by(ledger: Transaction, session_day: SessionDay) -> list[SessionDay]:
     """The other session days, of earlier dates or other subjects, that this session day's finish has ended too."""
     return SESSION_DAYS.where(ledger, "is_finished = 0 AND closed_by = :id", "ORDER BY at", id=session_day.id)
 
@@ -152,7 +152,7 @@ def unknown_points(ledger: Transaction, subject_id: str, most: int) -> list[str]
     """The messages about knowledge points that DeepTutor lacks, from the last finished session and any work since."""
     latest = since_last_finish(ledger, subject_id, most)
     for finished in latest_finished(ledger, subject_id, 1):
-        latest += [finished, *closed_by(ledger, finished)]
+        latest += [finished, *session_days_closed_by(ledger, finished)]
     return [problem for each in latest for problem in each.unknown_points][:most]
 
 
