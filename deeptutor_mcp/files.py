@@ -48,8 +48,16 @@ def only_line(text: str, where: str) -> str:
 
 
 def encoding_of(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, told by the byte order mark or by zero bytes. A guess could garble a secret."""
+    """Tell UTF-8, UTF-16 and UTF-32 apart by the byte order mark or by zero bytes, as `json` does for any bytes.
+
+    Older encodings are not tried, because a wrong guess at one would silently garble a secret.
+    """
     return json.detect_encoding(data)
+
+
+def path_exists(path: Path) -> bool:
+    """Like `Path.exists`, but False inside a folder that this user may not enter, where that method raises."""
+    return os.access(path, os.F_OK)
 
 
 def make_private_folder(folder: Path) -> None:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.auth.credential import Credential, claimed_id, true_id, weakness_of
+from deeptutor_mcp.auth.credential import Credential, claimed_id, verified_id, weakness_of
 from deeptutor_mcp.auth.directory import read_client_keys, read_owner_file
 from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.catalog.paging import check_cursor, page_of
@@ -44,7 +44,7 @@ def damaged(draw, text):
 
 @given(damaged(KEY) | st.text())
 def test_only_the_very_key_has_its_id(text):
-    assert true_id(text) == (KEY[6:22] if text == KEY else None)
+    assert verified_id(text) == (KEY[6:22] if text == KEY else None)
     assert claimed_id(text) in (None, text[6:22])
     assert weakness_of(text) or text.isascii()
 

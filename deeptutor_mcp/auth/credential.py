@@ -45,7 +45,7 @@ def claimed_id(key: str) -> str | None:
     return match[1] if match else None
 
 
-def true_id(key: str) -> str | None:
+def verified_id(key: str) -> str | None:
     """The key's id, or None if the id does not match the secret. This refuses a wrong key without a slow hash."""
     match = _GENERATED.fullmatch(key)
     return match[1] if match and secrets.compare_digest(match[1], _id_for(match[2])) else None
@@ -93,7 +93,7 @@ class StoredKey(BaseModel):
 
     @classmethod
     def of(cls, key: str) -> Self:
-        return cls(id=true_id(key), hash=_HASHER.hash(key))
+        return cls(id=verified_id(key), hash=_HASHER.hash(key))
 
     @property
     def reference(self) -> str:
@@ -110,7 +110,7 @@ class PlainKey:
 
     @property
     def id(self) -> str | None:
-        return true_id(self.text)
+        return verified_id(self.text)
 
     @cached_property
     def reference(self) -> str:

@@ -27,7 +27,7 @@ from deeptutor_mcp.auth.credential import (
     PlainKey,
     claimed_id,
     matches_hash,
-    true_id,
+    verified_id,
 )
 from deeptutor_mcp.auth.directory import Directory, check_key_files
 from deeptutor_mcp.auth.limits import MAX_TRACKED, RateLimit, try_later
@@ -63,6 +63,7 @@ class KeyCheck:
         self._secret = secrets.token_bytes(32)
         # For each stored hash, the digest of the key that matched it. Later checks compare digests, and skip Argon2.
         self._proven: LRUCache[str, bytes] = LRUCache(MAX_TRACKED)
+        # For each stored hash, the checks under way, by the digest of the presented key. Equal keys share one check.
         self._waiting: dict[str, dict[bytes, asyncio.Future[bool]]] = {}
 
     async def matches(self, presented: str, key: Key, *, suspect: bool) -> bool:
@@ -85,6 +86,7 @@ class KeyCheck:
             check = asyncio.get_running_loop().run_in_executor(self._hasher, matches_hash, presented, key.hash)
             check.add_done_callback(lambda _: self._finished(key.hash, digest))
             waiting[digest] = check
+        # Shielded, so that one request's cancellation does not cancel a check that others share.
         return await asyncio.shield(waiting[digest])
 
     def _finished(self, stored_hash: str, digest: bytes) -> None:
@@ -112,7 +114,8 @@ class Presented:
     @property
     def has_key_as_id(self) -> bool:
         """Whether a key was pasted into the client id field. Such an id must not be written to a file."""
-        return any(key and key in (self.client_id or "") for key in (PREFIX, self.bearer, self.url_key))
+        client_id = self.client_id or ""
+        return PREFIX in client_id or any(key and key in client_id for key in (self.bearer, self.url_key))
 
 
 def presented_by(request: Request, settings: Settings) -> Presented:
@@ -194,18 +197,19 @@ class SignIn:
     async def holder_of(self, key: str, address: str) -> tuple[Client, Key]:
         """The holder of a key typed on the consent page. The client id header is checked later, beside each token.
 
-        The detail of a 401 is a key of that page's words.
+        A 401's detail is not a sentence, but the name of the message that the page shows in its own language.
         """
         presented = Presented(address)
         found = await self._find_key(key, presented)
         if found is None:
             self._log_failed_key(key, presented)
             problem = "invalid_key"
-        elif found[0].has_expired:
-            self.events.refused(found[0].name, found[0].expiry_notice)
-            problem = "expired_key"
         else:
-            return found
+            client, _ = found
+            if not client.has_expired:
+                return found
+            self.events.refused(client.name, client.expiry_notice)
+            problem = "expired_key"
         self._failures.count(self._failure_bucket(key, presented))
         raise HTTPException(401, problem)
 
@@ -277,14 +281,18 @@ class SignIn:
         """The clients that a failed request points to, the likeliest first, as (name, cause, detail)."""
         clients = self._directory.clients().values()
         key_id = claimed_id(text)
+        is_intact = verified_id(text) is not None
+        # A client that has a key with this id, or whose plain key this is.
         for client in clients:
             if key_id and key_id in (key.id for key in client.credential.keys):
-                cause = _REPLACED if true_id(text) else "Its key came mistyped or cut short."
+                cause = _REPLACED if is_intact else "Its key came mistyped or cut short."
                 yield client.name, cause, ""
             if client.plain_key and secrets.compare_digest(digest_of(text), digest_of(client.plain_key.text)):
                 yield client.name, self._needs_its_id, _id_sent(presented)
-        if true_id(text) and key_id in self._last_holders:
+        # The client that signed in with this key before the key was removed.
+        if is_intact and key_id in self._last_holders:
             yield self._last_holders[key_id], _REPLACED, ""
+        # A client whose client id was sent.
         for client in clients:
             if presented.client_id and presented.client_id == client.credential.client_id:
                 yield client.name, f"Its client id came with {'a wrong' if text else 'no'} key.", ""
@@ -293,9 +301,11 @@ class SignIn:
         """The working key that the text is, and the client that holds it."""
         if not text or len(text) > MAX_KEY_CHARS or not text.isascii():
             return None
-        key_id = true_id(text)
+        key_id = verified_id(text)
         if claimed_id(text) != key_id:
+            # It looks like a generated key, but its id does not fit its secret: it is mistyped or made up.
             return None
+        # Wrong guesses at a generated key end above. Only a key without an id can cost a slow hash for each guess.
         suspect = not key_id and self._failures.is_reached(self._failure_bucket(text, presented))
         for client in self._possible_holders(key_id):
             # A key that this service did not generate has no id, and is found through its client id instead.

@@ -27,7 +27,7 @@ from deeptutor_mcp.backup.places import (
 from deeptutor_mcp.embedded.home import for_the_demo, home_of, names_a_deeptutor
 from deeptutor_mcp.embedded.moving import workspace_folders
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import DRAFT_PREFIX, how_to_own, keep_owner, read_text, sync_folder
+from deeptutor_mcp.files import DRAFT_PREFIX, how_to_own, keep_owner, path_exists, read_text, sync_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import commands_env_file, exported_variables, with_variables
 from deeptutor_mcp.state.installation import ensure_installation_id
@@ -135,7 +135,7 @@ def _out_of_reach(settings: Settings, folders: dict[str, Path]) -> Iterator[str]
     if settings.kb_root:
         elsewhere.append(settings.kb_root)
     for folder in elsewhere:
-        if not any(folder.resolve().is_relative_to(data) for data in folders.values()) and os.access(folder, os.F_OK):
+        if not any(folder.resolve().is_relative_to(data) for data in folders.values()) and path_exists(folder):
             yield f"{folder} is not in it, because it lies outside DeepTutor's data folder."
 
 

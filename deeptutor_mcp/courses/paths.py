@@ -105,7 +105,10 @@ def find_point(paths: Iterable[MasteryPath], wanted: str, field: str) -> tuple[M
 def point_among(paths: Iterable[MasteryPath], wanted: str) -> PointKey | None:
     """The path id and point id of the point that `wanted`, a tool's `knowledge_point_id`, names. None if none fits."""
     found = find_point(paths, wanted, "knowledge_point_id")
-    return (found[0].id, found[1].id) if found else None
+    if found is None:
+        return None
+    path, point = found
+    return path.id, point.id
 
 
 def _required_point(paths: Iterable[MasteryPath], wanted: str) -> PointKey:

@@ -1,6 +1,5 @@
 """One machine's files for systemd and its proxy, and the commands that put them to work."""
 
-import os
 import shlex
 import sys
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from deeptutor_mcp.errors import SetupError, shown
+from deeptutor_mcp.files import path_exists
 
 UNIT = "deeptutor-mcp.service"
 TUNNEL_UNIT = "deeptutor-mcp-tunnel.service"
@@ -73,7 +73,7 @@ class Site:
 
 def refuse_cached_environment() -> None:
     """Stop if this interpreter is in a cache, as with uvx. Its path goes into files that must last."""
-    if any(os.access(folder / "CACHEDIR.TAG", os.F_OK) for folder in PYTHON.parents[1].parents):
+    if any(path_exists(folder / "CACHEDIR.TAG") for folder in PYTHON.parents[1].parents):
         raise SetupError(
             f"This program runs from a cache, {PYTHON.parents[1]}, which may be emptied at any time. Install it first, "
             "with `uv tool install` or `pipx install` in place of `uvx` or `pipx run`, or use a clone."

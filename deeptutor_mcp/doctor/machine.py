@@ -16,7 +16,7 @@ from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.embedded.install import IS_64_BIT, NEEDS_64_BITS
 from deeptutor_mcp.embedded.instance import usable_node
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import how_to_own
+from deeptutor_mcp.files import how_to_own, path_exists
 from deeptutor_mcp.program import MANAGE, systemctl
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import (
@@ -96,7 +96,7 @@ def check_permissions(settings: Settings) -> Iterator[Finding]:
 
 
 def _nearest_existing(folder: Path) -> Path:
-    return next(each for each in (folder.absolute(), *folder.absolute().parents) if os.access(each, os.F_OK))
+    return next(each for each in (folder.absolute(), *folder.absolute().parents) if path_exists(each))
 
 
 def _cannot_enter(folder: Path) -> bool:
@@ -140,7 +140,7 @@ def _is_open_to_others(path: Path, state_dir: Path) -> bool:
 def _secret_problems(settings: Settings) -> Iterator[Finding]:
     env_file = commands_env_file()
     for path in dict.fromkeys([*(getattr(settings, name) for name in SECRET_FILES), env_file]):
-        if path is None or not os.access(path, os.F_OK):
+        if path is None or not path_exists(path):
             continue
         fix = f"`chmod 600 {shlex.quote(str(path))}`"
         # An env file with no secret matters too: whoever can write it can name a command for the service to run.

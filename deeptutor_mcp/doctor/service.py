@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from deeptutor_mcp import __version__
-from deeptutor_mcp.auth.credential import true_id
+from deeptutor_mcp.auth.credential import verified_id
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.doctor.findings import JOURNAL, RESTART, START, DoctorCheck, Finding
 from deeptutor_mcp.errors import shown
@@ -158,7 +158,7 @@ def _client_id_for(settings: Settings, key: str) -> dict[str, str]:
     """Return the client id header that the key's own client would send beside it."""
     for client in Directory(settings).clients().values():
         is_plain = client.plain_key is not None and client.plain_key.text == key
-        is_stored = any(each.id and each.id == true_id(key) for each in client.live_keys)
+        is_stored = any(each.id and each.id == verified_id(key) for each in client.live_keys)
         if (is_plain or is_stored) and client.credential.client_id:
             return {settings.client_id_header: client.credential.client_id}
     return {}

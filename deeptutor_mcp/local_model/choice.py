@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import digest_of, make_private_folder, read_text, write_private
+from deeptutor_mcp.files import digest_of, make_private_folder, path_exists, read_text, write_private
 from deeptutor_mcp.processes import NO_TELEMETRY, try_port
 from deeptutor_mcp.program import MANAGE
 
@@ -49,7 +49,7 @@ class LocalModel(BaseModel):
 
 def chosen_model(state_dir: Path) -> LocalModel | None:
     path = state_dir / _CHOICE_FILE
-    if not os.access(path, os.F_OK):
+    if not path_exists(path):
         return None
     try:
         return LocalModel.model_validate_json(read_text(path, "The local model"))

@@ -32,7 +32,7 @@ from deeptutor_mcp.publish.entry_format import (
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.search_index import SearchIndex
 from deeptutor_mcp.study.ids import digest
-from deeptutor_mcp.study.ledger.copies import EntryCopy, save_courses, save_entry_as_gone
+from deeptutor_mcp.study.ledger.copies import EntryCopy, save_conversation_courses, save_entry_as_gone
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Result, Review, Subject, is_unaided
 from deeptutor_mcp.upstream.api import if_found, none_on
@@ -206,7 +206,9 @@ class EntrySender:
             course = linked.course or next((each for each in linked.courses if path_id in each.resource_ids), None)
             self._conversations[key] = await ensure_course_conversation(self._api, course) if course else ""
             if course:
-                self._batch.to_save.append(partial(save_courses, by_conversation={self._conversations[key]: course.id}))
+                self._batch.to_save.append(
+                    partial(save_conversation_courses, by_conversation={self._conversations[key]: course.id})
+                )
         return self._conversations[key]
 
 

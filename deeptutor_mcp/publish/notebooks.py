@@ -112,7 +112,7 @@ class NotebookSender:
 
         def save(ledger: Transaction) -> None:
             copies.save_notebook_id(ledger, subject.id, notebook.id)
-            copies.send_records_again(ledger, subject.id, but_for=self._contents[notebook.id].records)
+            copies.send_records_again(ledger, subject.id, already_there=self._contents[notebook.id].records)
 
         self._batch.to_save.append(save)
         return notebook

@@ -8,7 +8,6 @@ changes, such as those of a whole deck, give way to a lesson's changes.
 import asyncio
 import logging
 import math
-import os
 import time
 from collections.abc import Awaitable
 from contextlib import suppress
@@ -17,6 +16,7 @@ from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import cancel_all
 from deeptutor_mcp.errors import SetupError, ToolError
+from deeptutor_mcp.files import path_exists
 from deeptutor_mcp.publish.delivery import Backlog, deliver_batch
 from deeptutor_mcp.publish.destination import Destination, LearnerMovedError, UnexpectedStampError
 from deeptutor_mcp.publish.errands import Errands, UpgradeStep
@@ -319,7 +319,7 @@ class Publishers:
         """Stop working for a learner who was erased, and let go of their deleted ledger."""
         for learner, publisher in list(self._publishers.items()):
             account = publisher.destination.caller.account
-            if account and not os.access(account_path(self._runtime.settings, account), os.F_OK):
+            if account and not path_exists(account_path(self._runtime.settings, account)):
                 del self._publishers[learner]
                 await publisher.close()
 

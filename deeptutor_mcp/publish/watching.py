@@ -94,7 +94,7 @@ class Watcher:
         courses = {each["id"]: each["preferences"].get("course_id") or "" for each in conversations}
         current = {conversation_id: courses.get(conversation_id, "") for conversation_id in known}
         if current != known:
-            await self._destination.write(copies.save_courses, current)
+            await self._destination.write(copies.save_conversation_courses, current)
 
 
 class _Look:

@@ -45,7 +45,7 @@ class FileText:
     whole_chars: int | None = None
 
     @property
-    def shortfall(self) -> dict[str, Any]:
+    def truncation_fields(self) -> dict[str, Any]:
         """The fields that tell a caller that the text is cut short. Empty if it is whole."""
         if self.whole_chars is None:
             return {}

@@ -4,7 +4,6 @@ A container is something that DeepTutor lists with a version, such as a notebook
 which. Its text is stored as pieces. The pieces' words are spread over shards: small FTS5 tables named `words_<id>`.
 """
 
-import os
 import re
 import sqlite3
 import time
@@ -14,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from deeptutor_mcp.files import digest_of
+from deeptutor_mcp.files import digest_of, path_exists
 from deeptutor_mcp.state.database import StorageError, connection_to, migrate
 from deeptutor_mcp.text.folding import fold
 
@@ -126,6 +125,7 @@ class SearchIndex:
             ranked = []
             for (shard,) in db.execute("SELECT id FROM shards WHERE kind = ?", (kind,)).fetchall():
                 matches = f"FROM words_{shard} WHERE words_{shard} MATCH ?"
+                # CROSS JOIN makes SQLite start from the matches, and not from all the pieces.
                 rows = db.execute(
                     f"SELECT rank, number, container, about FROM (SELECT rank, rowid AS found {matches}) "
                     "CROSS JOIN pieces ON number = found",
@@ -152,7 +152,7 @@ class SearchIndex:
 
     def _read(self, query: str, *values: object) -> list[Any]:
         """The query's rows. Reading never creates the file."""
-        if not os.access(self.path, os.F_OK):
+        if not path_exists(self.path):
             return []
         with self._transaction("DEFERRED") as db:
             return db.execute(query, values).fetchall()

@@ -69,12 +69,15 @@ class Mastery(BaseModel):
 
 
 class Outcome(BaseModel):
+    """How an answer was judged, and what that did to its point's mastery."""
+
     verdict: Verdict
     # Who judged: DeepTutor's grader, a comparison with the question's `key`, or the chat's model.
     graded_by: Literal["deeptutor", "key", "client"] | None
     # DeepTutor's grader has yet to be asked.
     is_pending: bool = False
-    # DeepTutor has recorded the attempt towards mastery. While `is_pending`, that was under an earlier key.
+    # DeepTutor has recorded the attempt towards mastery. If `is_pending` is set too, the question's key has been
+    # corrected since, and the attempt waits to be graded again.
     is_assessed: bool = False
     # Why DeepTutor did not record it.
     why: str | None = None
@@ -86,7 +89,7 @@ class Outcome(BaseModel):
 
     @property
     def kept_as(self) -> Literal["assessed", "observed", "not_counted"]:
-        """Whether the answer counts towards mastery, only towards readiness, or towards neither."""
+        """What the answer counts towards: mastery ("assessed"), only readiness ("observed"), or neither."""
         if self.is_assessed and not self.is_pending:
             return "assessed"
         return "not_counted" if self.is_repeat else "observed"

@@ -57,7 +57,9 @@ async def read_knowledge_file(
 ) -> JsonObject:
     """Read a source file as text. While has_more is true, go on from a later offset."""
     file = await text_of(call, kb_name, filename)
-    return {"kb_name": kb_name, "filename": filename} | text_slice(file.text, offset, max_chars) | file.shortfall
+    return (
+        {"kb_name": kb_name, "filename": filename} | text_slice(file.text, offset, max_chars) | file.truncation_fields
+    )
 
 
 @knowledge.read("Search a knowledge file")
@@ -72,7 +74,7 @@ async def search_knowledge_file(
     file = await text_of(call, kb_name, filename)
     matches = await asyncio.to_thread(literal_matches, file.text, query, limit)
     found = {"query": query, "matches": matches, "source_chars": len(file.text)}
-    return {"kb_name": kb_name, "filename": filename} | found | file.shortfall
+    return {"kb_name": kb_name, "filename": filename} | found | file.truncation_fields
 
 
 @knowledge.read("Search a knowledge base by meaning")

@@ -16,7 +16,7 @@ from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.upstream.accounts import readable_accounts
 
 # The file name for a learner's second ledger, if release 0.3 kept two. The star stands for that ledger's `author` id.
-SET_ASIDE = "set-aside-*.sqlite3"
+SECOND_LEDGER_PATTERN = "set-aside-*.sqlite3"
 
 
 def require_upgraded(state_dir: Path) -> None:

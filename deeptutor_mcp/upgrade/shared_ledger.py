@@ -44,7 +44,7 @@ from deeptutor_mcp.study.model import BankQuestion, Card, Item, Mistake
 from deeptutor_mcp.study.scheduler import replay
 from deeptutor_mcp.upgrade.earlier_entries import focus_in
 from deeptutor_mcp.upgrade.earlier_files import JOURNAL
-from deeptutor_mcp.upgrade.places import SET_ASIDE, adopt_media, delete_adopted_media, learner_with_scope
+from deeptutor_mcp.upgrade.places import SECOND_LEDGER_PATTERN, adopt_media, delete_adopted_media, learner_with_scope
 from deeptutor_mcp.upstream.accounts import assign_user, readable_accounts
 
 Row = dict[str, Any]
@@ -81,7 +81,7 @@ def split_shared_ledger(settings: Settings, path: Path) -> None:
             with closing(LedgerFile(learner.ledger_path)) as file, file.writing() as ledger:
                 # A ledger that was made from this row has the row's `author` as its `review_salt`.
                 if copy_state(ledger).review_salt != row["author"]:
-                    _write_ledger(old, row, learner.folder / SET_ASIDE.replace("*", row["author"]))
+                    _write_ledger(old, row, learner.folder / SECOND_LEDGER_PATTERN.replace("*", row["author"]))
                     _LearnersRows(old, row, ledger).join()
                 adopted_media += adopt_media(ledger, learner, likeliest_folder=str(row["id"]))
     # Release 0.3 named each search index after a user name. They are built again when they are needed.

@@ -21,8 +21,8 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import POKE_HEADER
 from deeptutor_mcp.web.pages import page, words_for
 
-# The form is shown again with a problem, which is a key of the page's words. For any other status than these, that key
-# is the refusal's detail.
+# After a refusal the form is shown again with a message. These are the messages' names, by status. For any other
+# status, the refusal's detail is the name.
 _PROBLEM_OF_STATUS = {429: "too_many", 503: "unavailable"}
 
 

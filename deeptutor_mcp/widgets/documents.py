@@ -56,11 +56,16 @@ def shared_style() -> str:
 
 
 def script_of(*names: str, more_words: str = "") -> str:
-    """The named scripts as one, after the words and helpers that all of them use. `more_words` is TOML."""
+    """Join the named scripts into one, after the shared helpers and `WORDS`: the interface's text in each language.
+
+    `more_words` is TOML in the form of words.toml, with a page's own text to add.
+    """
     words = tomllib.loads(_source("words.toml"))
-    for language, more in tomllib.loads(more_words).items():
-        errors = words[language]["errors"] | more["errors"]
-        words[language] |= more | {"errors": errors}
+    for language, added in tomllib.loads(more_words).items():
+        # "errors" is a nested table, which a plain merge would replace instead of extending.
+        all_errors = words[language]["errors"] | added["errors"]
+        words[language] |= added
+        words[language]["errors"] = all_errors
     scripts = map(_source, ("shared.js", "speech.js", *names))
     return "\n".join([f"const WORDS = {json.dumps(words, ensure_ascii=False)};", *scripts])
 

@@ -69,7 +69,7 @@ async def search_in(search: Search) -> None:
 async def fetch(call: Call, _: Audience, kb_name: str, filename: str, opening: str = "") -> SearchItem:
     """Read a file. `opening` is the first words of a retrieved passage, by which it is found in the file."""
     file = await text_of(call, kb_name, filename)
-    item = _item((kb_name, filename), file.text, file.shortfall)
+    item = _item((kb_name, filename), file.text, file.truncation_fields)
     if not opening:
         return item
     found = re.search(spaced_pattern(opening), file.text)

@@ -109,6 +109,7 @@ def save_anki_logs(ledger: Transaction, logs: list[AnkiLog]) -> None:
 
 def due_reviews_in_anki(ledger: Transaction, subject_id: str, since: float) -> tuple[list[int], list[int]]:
     """When due cards of the subject were recalled in Anki, and when missed, in order. Some may be before `since`."""
+    # CROSS JOIN makes SQLite start from anki_recall, and not from all the subject's items.
     rows = ledger.run(
         "SELECT recalled_at, missed_at FROM anki_recall CROSS JOIN items ON id = item_id "
         "WHERE last_due_review_at >= :since AND subject_id = :subject AND kind = 'card'",

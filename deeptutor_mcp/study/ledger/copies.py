@@ -19,6 +19,7 @@ from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
 # For this long after its last write, another installation counts as still writing.
 OTHER_INSTALLATION_SECONDS = 7 * DAY_SECONDS
 
+# `changed` is a view of the table `changes`. Inserting into it queues a row, in place of its earlier change.
 _SEND_AGAIN = "INSERT INTO changed SELECT kind, key, name, subject_id FROM deliveries"
 
 
@@ -158,6 +159,7 @@ def save_notebook_id(ledger: Transaction, subject_id: str, notebook_id: str) -> 
 
 def erased_item_ids(ledger: Transaction) -> set[str]:
     """The ids of the items that were erased here, whether or not their entries in DeepTutor are deleted yet."""
+    # In both tables, an item's `key` is its position and its `name` is its id.
     known = (
         "SELECT key, name FROM deliveries WHERE kind = 'item' UNION SELECT key, name FROM changes WHERE kind = 'item'"
     )
@@ -176,7 +178,7 @@ def confirm_entries(ledger: Transaction, positions: Iterable[int], stamp: int) -
 
 
 def send_again_after(ledger: Transaction, stamp: int) -> None:
-    """Queue again all that was delivered after this stamp, to which a restore has taken DeepTutor back."""
+    """Queue again all that was delivered after `stamp`. A restore has taken DeepTutor back to that stamp."""
     is_lost = "(stamp IS NULL OR stamp > :stamp)"
     lost_items = f"SELECT key FROM deliveries WHERE kind = 'item' AND {is_lost}"
     ledger.run(f"UPDATE entry_copies SET entry_id = NULL WHERE item_position IN ({lost_items})", stamp=stamp)
@@ -189,6 +191,7 @@ def doubt_every_entry(ledger: Transaction) -> None:
 
 
 def send_notebooks_and_chats_again(ledger: Transaction) -> None:
+    """Queue all that this ledger has sent, except items, because another ledger may have changed those copies."""
     ledger.run(f"{_SEND_AGAIN} WHERE kind != 'item' AND NOT is_adopted")
 
 
@@ -197,12 +200,13 @@ def adopt_every_delivery(ledger: Transaction) -> None:
     ledger.run("UPDATE deliveries SET is_adopted = 1")
 
 
-def send_records_again(ledger: Transaction, subject_id: str, but_for: Iterable[str]) -> None:
+def send_records_again(ledger: Transaction, subject_id: str, already_there: Iterable[str]) -> None:
+    """Queue the subject's records for its new notebook, except those whose keys are in `already_there`."""
     ledger.run(
         "INSERT INTO changed SELECT 'record', key, key, subject_id FROM records "
         f"WHERE subject_id = :subject AND key NOT IN {AMONG} ORDER BY position",
         subject=subject_id,
-        among=as_list(but_for),
+        among=as_list(already_there),
     )
 
 
@@ -216,6 +220,7 @@ def save_entry_as_gone(ledger: Transaction, item_position: int) -> None:
 
 
 def entry_ids_of_session(ledger: Transaction, session: str) -> list[int]:
+    """The entry ids of the items that were made in this session. Items that DeepTutor lacks are left out."""
     joined = "items JOIN entry_copies ON item_position = position"
     return ledger.column(f"SELECT entry_id FROM {joined} WHERE session = :session AND entry_id", session=session)
 
@@ -227,6 +232,7 @@ def copies_in_material(ledger: Transaction, material_id: str) -> list[EntryCopy]
 
 def entry_counts_by_material(ledger: Transaction) -> dict[str, EntryCounts]:
     """The counts that DeepTutor should show. Its own questions are under an empty material id."""
+    # The test of subject_id and the CROSS JOIN are for speed: they make SQLite start from an index of the items.
     unresolved = (
         "SELECT item_position FROM items CROSS JOIN entry_copies ON item_position = position "
         "WHERE subject_id IN (SELECT id FROM subjects UNION SELECT '') AND kind IN ('mistake', 'question') "
@@ -248,8 +254,8 @@ def card_entry_ids(ledger: Transaction, subject_id: str, *, reviewed_only: bool)
     )
 
 
-def save_courses(ledger: Transaction, by_conversation: dict[str, str]) -> None:
-    """Remember which course each conversation is in, and so its entries. An empty course id stands for none."""
+def save_conversation_courses(ledger: Transaction, by_conversation: dict[str, str]) -> None:
+    """Save each conversation's course id, or "" for none. An entry belongs to the course of its conversation."""
     ledger.db.executemany("REPLACE INTO course_conversations VALUES (?, ?)", by_conversation.items())
 
 

@@ -27,6 +27,7 @@ def review_times(ledger: Transaction, since: float) -> list[float]:
 
 def count_due_reviews(ledger: Transaction, subject_id: str, since: float, until: float) -> tuple[int, int]:
     """How many reviews in this period were of cards that were due, and how many of those needed no help."""
+    # CROSS JOIN makes SQLite start from the period's reviews, and not from all the subject's items.
     reviews, recalled = ledger.run(
         "SELECT count(*), total(result NOT IN ('missed', 'with_help')) FROM reviews "
         "CROSS JOIN items ON items.id = item_id WHERE at >= :since AND at < :until AND was_due AND NOT is_void "

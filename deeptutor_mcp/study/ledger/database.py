@@ -1,7 +1,6 @@
 """One learner's ledger: its file, and a transaction on that file."""
 
 import asyncio
-import os
 import sqlite3
 import threading
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import path_exists
 from deeptutor_mcp.state.database import connect, migrate, storage_errors
 from deeptutor_mcp.study.ids import new_write_id
 from deeptutor_mcp.study.ledger.schema import MIGRATIONS
@@ -118,7 +118,7 @@ class LedgerFile:
                     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def exists(self) -> bool:
-        return os.access(self.path, os.F_OK)
+        return path_exists(self.path)
 
     def has_shown_damage(self) -> bool:
         """Whether a transaction has failed because this very file is damaged. Asking reads none of the file."""

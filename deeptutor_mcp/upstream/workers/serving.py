@@ -15,14 +15,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-MARKER = "deeptutor-mcp "
+# Starts each answer, to tell it from whatever else is printed, as by a login shell over SSH.
+ANSWER_PREFIX = "deeptutor-mcp "
 
 # A worker's `load` takes the configuration. It returns the async request handler, and what to report at the start.
 Load = Callable[[dict[str, Any]], tuple[Any, dict[str, Any]]]
 
 
 def _load_as_a_trial(load: Load, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Load the worker with a throwaway home, because importing DeepTutor fills its home with folders."""
+    """Load the worker only to see that it can be loaded, for the doctor, and leave DeepTutor's home untouched.
+
+    Importing DeepTutor fills its home with folders, so it is given a throwaway one.
+    """
     home = Path(os.environ.get("DEEPTUTOR_HOME", "")).expanduser().absolute()
     if not (home / "data").is_dir():
         raise FileNotFoundError(f"{home} has no data folder, so it is not DeepTutor's home")
@@ -40,12 +44,14 @@ def _read_requests(requests: "queue.Queue[bytes]") -> None:
 
 
 def _serve(config: dict[str, Any], load: Load) -> None:
+    """Load the worker, report the result, and answer requests in turn. `WorkerCommand.program` writes `config`."""
     # DeepTutor logs to standard output, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
 
     def answer(**message: object) -> None:
-        print(f"\n{MARKER}{json.dumps(message, default=str)}", file=answers, flush=True)
+        # The first newline ends any line that something else has left unfinished.
+        print(f"\n{ANSWER_PREFIX}{json.dumps(message, default=str)}", file=answers, flush=True)
 
     requests: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()

@@ -19,7 +19,7 @@ from deeptutor_mcp.upstream.workers.command import WorkerCommand, WorkerKind, fo
 
 logger = logging.getLogger(__name__)
 
-MARKER = b"deeptutor-mcp "
+ANSWER_PREFIX = b"deeptutor-mcp "
 MAX_ANSWER_BYTES = 16 * 1024 * 1024
 IDLE_SECONDS = 600  # a worker holds 40 to 240 MB
 COLD_SECONDS = 240  # to start, or to load a base's index, on a Raspberry Pi
@@ -82,8 +82,8 @@ class WorkerProcess:
                 await self._process.stdin.drain()
                 # A login shell on the far side may print lines of its own.
                 async for answer in self._process.stdout:
-                    if answer.startswith(MARKER):
-                        return dict(json.loads(answer.removeprefix(MARKER)))
+                    if answer.startswith(ANSWER_PREFIX):
+                        return dict(json.loads(answer.removeprefix(ANSWER_PREFIX)))
         except TimeoutError:
             raise WorkerGoneError("it gave no answer") from None
         except (OSError, ValueError):
