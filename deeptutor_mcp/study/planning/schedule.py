@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from deeptutor_mcp.courses.model import PointKey, is_any_named_in
+from deeptutor_mcp.study.checks.outlook import MOCK_ANSWERS
 from deeptutor_mcp.study.checks.readiness import State
 from deeptutor_mcp.study.planning.model import (
     MINUTES,
@@ -209,14 +210,15 @@ class _Layout:
         self._practise("mixed_check", self._minutes_left)
 
     def _take_an_exam(self) -> None:
-        """Add the first exam whose day has come. It is cut to a usual day's length, and waits if today is shorter."""
+        """Add the first exam whose day has come. It is cut to the minutes left, and waits if they are too few."""
         exam = next((each for each in self._exams if each.not_before <= self._day), None)
         if exam is None:
             return
-        minutes = min(exam.minutes, self._frame.minutes_per_day)
-        if minutes <= self._minutes_left:
+        # A mock exam has a question a minute, and would not count as one with fewer answers.
+        fewest_minutes = min(MOCK_ANSWERS, self._frame.minutes_per_day)
+        if self._minutes_left >= fewest_minutes:
             self._exams.remove(exam)
-            self._tasks.append(replace(exam, minutes=minutes))
+            self._tasks.append(replace(exam, minutes=min(exam.minutes, self._minutes_left)))
 
     def _teach(self) -> None:
         while self._lessons:

@@ -190,6 +190,16 @@ def test_five_minutes_hold_no_exam_and_only_a_part_of_a_lesson(pupil):
     assert pupil.call("start_session")["agenda"][0]["action"] == "placement_check"
 
 
+def test_cards_before_the_session_shorten_the_exam_and_do_not_put_it_off(pupil):
+    outline(pupil, subject="Exam")
+    pupil.write("set_study_goal", deadline="2031-03-24", minutes_per_day=20)
+    pupil.write("log_cards", cards=cards("a", "b", "c"))
+    for front in "abc":
+        pupil.write("review_card", card=front, result="free")
+    first_step = pupil.call("start_session")["agenda"][0]
+    assert (first_step["action"], first_step["minutes"]) == ("placement_check", 17)
+
+
 def test_the_plan_has_the_reviews_that_the_scheduler_will_ask_for_and_nothing_after_the_deadline(pupil, clock):
     pupil.write("log_cards", subject="Words", cards=cards("uno"))
     days = pupil.call("create_study_plan", topic="Words", days=10)["days"]
