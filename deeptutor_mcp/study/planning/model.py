@@ -126,11 +126,24 @@ class Plan:
     def next_task(self, path_id: str | None = None) -> tuple[Task, Point] | None:
         """The point to work on next, in all paths or in one, with its task. Every report takes its advice from here.
 
-        It is the point of the first lesson, or else of the first practice, or else of a lesson that is left out.
+        It is the point of the first lesson, or else the one with the most marks at risk on the first day of practice,
+        or else that of a lesson that is left out.
         """
-        lessons_first = sorted(self.tasks, key=lambda task: not task.is_a_lesson)
-        for task in lessons_first + self.does_not_fit:
-            for point in task.points:
-                if path_id in (None, point.readiness.path_id):
-                    return task, point
-        return None
+
+        def choices_in(tasks: Sequence[Task]) -> list[tuple[Task, Point]]:
+            choices = [(task, point) for task in tasks for point in task.points]
+            return [(task, point) for task, point in choices if path_id in (None, point.readiness.path_id)]
+
+        def marks_at_risk(choice: tuple[Task, Point]) -> float:
+            _, point = choice
+            return round(point.share_of_exam * point.risk(self.frame.now), 4)
+
+        lessons = choices_in([task for task in self.tasks if task.is_a_lesson])
+        if lessons:
+            return lessons[0]
+        for day in self.days:
+            practice = choices_in(day.tasks)
+            if practice:
+                return max(practice, key=marks_at_risk)
+        left_out = choices_in(self.does_not_fit)
+        return left_out[0] if left_out else None

@@ -147,3 +147,17 @@ def test_a_plan_fills_the_days_to_the_deadline(pupil, path):
     assert [numbers("learn", name) for name in NAMES] == [[1], [2], [2], [3], [0], [1]]
     assert numbers("mock_exam") == [11, 18]
     assert {day["minutes"] for day in days[4:-1]} == {40}
+
+
+def test_a_due_review_is_not_said_to_gain_the_most_marks_when_another_point_would(pupil, clock):
+    points = [{"name": "Symbols", "type": "memory"}, {"name": "Limits", "type": "procedure"}]
+    modules = [{"name": "Rates", "knowledge_points": points}]
+    pupil.write("create_mastery_path", name="Calculus", goal="G", modules=modules, subject="Calculus")
+    pupil.write("set_study_goal", topic_weights={"Limits": 90})
+    take(pupil, [choice(1, "Symbols")], answered("2"))
+    take(pupil, [choice(number) for number in range(4)], answered(*"1234"))
+    clock.advance(DAY)
+    briefing = pupil.call("start_session")
+    assert briefing["agenda"][0]["action"] == "review_point"
+    assert briefing["agenda"][0]["points"] == ["Symbols"]
+    assert "practice questions on “Limits” would gain the most marks" in briefing["readiness_summary"]
