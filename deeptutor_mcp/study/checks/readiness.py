@@ -21,7 +21,7 @@ from deeptutor_mcp.text.plurals import counted
 LATEST_ATTEMPTS = 5
 MAX_NAMED = 5
 
-_JUDGES = {"key": "the key", "client": "the chat's tutor", "deeptutor": "DeepTutor's model"}
+_JUDGES = {"key": "the answer key", "client": "the chat's tutor", "deeptutor": "DeepTutor's model"}
 _SCORES = {"free": 1.0, "partial": 0.5, "missed": 0.0}
 
 
@@ -131,8 +131,8 @@ class Readiness:
     def _who_judged(self) -> list[str]:
         facts = []
         if self.judges:
-            judged = ", ".join(f"{_JUDGES[name]} judged {count}" for name, count in self.judges.items())
-            facts.append(f"In checks, {judged}.")
+            judged = [f"{counted(count, 'answer')} by {_JUDGES[name]}" for name, count in self.judges.items()]
+            facts.append(f"Graded in checks: {', '.join(judged)}.")
         if self.seen:
             facts.append(f"{counted(len(self.seen), 'attempt')} seen in chats did not count towards mastery.")
         return facts

@@ -23,11 +23,15 @@ from deeptutor_mcp.text.plurals import counted
 RECENT_SESSIONS = 10
 
 _ABOUT_COUNTS = (
-    "These count points, not answers. A point is assessed once DeepTutor counts it as mastered, and observed while "
-    "it goes well short of that."
+    "These count points, not answers. A point is assessed once DeepTutor counts it as mastered. An observed point "
+    "went well when last tried, but is not mastered yet."
 )
 _PLACEMENT = (
     "Too few answers to say what the learner would score. Propose a placement check: one question on each point."
+)
+_OUTLINE_FIRST = (
+    "This subject has no knowledge points, so no score can be estimated. Outline the exam with create_mastery_path, "
+    "or link a path with set_study_goal."
 )
 
 
@@ -65,11 +69,18 @@ def progress_of(standing: Standing) -> Row:
         "paths": [_path_progress(context, path, observed) for path in paths],
     } | unless_empty(
         outlook=standing.outlook,
-        no_outlook=_PLACEMENT if standing.points and not standing.outlook else None,
+        no_outlook=_why_there_is_no_outlook(standing),
         in_deeptutor=standing.course_counts() if standing.work.is_linked else None,
         card_trend=trend_of(standing),
         card_recall=recall_on_the_deadline(standing),
     )
+
+
+def _why_there_is_no_outlook(standing: Standing) -> str | None:
+    if standing.points:
+        return None if standing.outlook else _PLACEMENT
+    has_an_exam_ahead = standing.days_left is not None and not standing.is_over
+    return _OUTLINE_FIRST if has_an_exam_ahead and standing.work.was_read else None
 
 
 def glance_at(standing: Standing) -> Row:
@@ -120,7 +131,7 @@ def pace_view(standing: Standing) -> Row | None:
     unconfirmed = sum(each.state is State.OBSERVED for each in standing.points)
     about_the_points = f"Still to learn or repair: {left} of {counted(total, 'point')}."
     if unconfirmed:
-        about_the_points += f" Going well, but not yet confirmed as mastered: {counted(unconfirmed, 'point')}."
+        about_the_points += f" Went well when last tried, but not mastered yet: {counted(unconfirmed, 'point')}."
     # The distance from the line, as a number of average points.
     distance = math.ceil(round(abs(pace.lead) * total, 6))
     return {

@@ -37,7 +37,7 @@ def test_values_accepted_answers_and_the_clients_verdicts_all_reach_mastery(pupi
     assert [each["graded_by"] for each in reply["results"]] == ["key", "key", "client", "key"]
     assert objective(pupil.api, path, 1)["assessed_mastered"]
     evidence = pupil.call("get_progress")["readiness"]["points"][1]["evidence"]
-    assert "In checks, the key judged 2, the chat's tutor judged 1." in evidence
+    assert "Graded in checks: 2 answers by the answer key, 1 answer by the chat's tutor." in evidence
 
 
 @pytest.mark.slow

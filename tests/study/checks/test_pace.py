@@ -95,7 +95,9 @@ def test_the_summary_has_every_fact_in_each_language():
     [
         ({"is_default_target": False, "target": 0.7}, "against a target of 70%"),
         ({"days_left": 1}, "Behind with 1 day left"),
-        ({"days_left": 0, "status": "done"}, "On target, and the deadline is today"),
+        ({"days_left": 0, "status": "done"}, "On target with the deadline today"),
+        ({"days_left": 0}, "Below target with the deadline today, after 4 days away:"),
+        ({"status": "ahead", "days_away": 0}, "Ahead of schedule with 12 days left: the expected score is 62%"),
         ({"days_left": 0}, "and today is only for a light review."),
         ({"days_left": None, "status": None}, "No deadline is set"),
         ({"days_left": -1, "status": "deadline_passed"}, "The deadline has passed: the expected"),

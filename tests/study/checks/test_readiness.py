@@ -161,3 +161,18 @@ def test_a_due_review_is_not_said_to_gain_the_most_marks_when_another_point_woul
     assert briefing["agenda"][0]["action"] == "review_point"
     assert briefing["agenda"][0]["points"] == ["Symbols"]
     assert "practice questions on “Limits” would gain the most marks" in briefing["readiness_summary"]
+
+
+def test_progress_says_why_an_exam_with_no_path_has_no_score(pupil, clock):
+    clock.set(datetime(2031, 3, 1, 12, tzinfo=machine_zone()))
+    pupil.write("set_study_goal", subject="Chemistry", goal="Pass")
+    assert "no_outlook" not in pupil.call("get_progress")
+    pupil.write("set_study_goal", deadline="2031-03-25")
+    assert "create_mastery_path" in pupil.call("get_progress")["no_outlook"]
+
+
+def test_an_old_answer_is_not_said_to_be_going_well(pupil, path, clock):
+    take(pupil, [choice(1)], answered("2"))
+    clock.advance(10 * DAY)
+    about_the_points = pupil.call("get_progress")["pace"]["about_the_points"]
+    assert about_the_points.endswith("Went well when last tried, but not mastered yet: 1 point.")
