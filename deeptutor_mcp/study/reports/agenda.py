@@ -103,7 +103,7 @@ def _about_the_day(standing: Standing) -> str:
     today = plan.days[0]
     notes = []
     if standing.days_away:
-        notes.append(f"The learner has missed {standing.days_away} study days in a row, so the plan starts anew today.")
+        notes.append(f"The learner has missed {standing.days_away} study days in a row.")
     if today.is_the_deadline:
         notes.append(ON_THE_DEADLINE)
     if standing.minutes is None:
@@ -117,6 +117,8 @@ def _about_the_day(standing: Standing) -> str:
             notes.append(f"The learner has already done about {spent} of today's {usual} minutes.")
     planned = sum(task.minutes for task in today.tasks if task.action in ("review_question", "last_review"))
     due = plan.frame.cards.due.get(today.date, 0) + plan.frame.cards.last_review.get(today.date, 0)
+    # The plan keeps time for cards that were just missed, but they are not due yet.
+    due -= standing.due.coming_back
     if planned < due:
         notes.append(f"Today has time for {planned} of the {counted(due, 'due review')}.")
     if plan.is_overfull:
@@ -139,7 +141,7 @@ def _lesson(task: Task) -> Step:
     point = task.points[0].stored
     teach = "Teach it" if task.action == "learn" else "Go over it again"
     if task.points[0].readiness.has_only_slipped:
-        teach = "It mostly goes well, so go over only what went wrong"
+        teach = "It has mostly gone well lately, so go over only what went wrong"
     how = f"{teach}, then ask {QUESTIONS_AFTER_A_LESSON} new questions on it with start_check."
     if task.minutes < SHORTEST_WHOLE_LESSON:
         how = "There is time for only one idea of it. Explain that, then ask 1 new question with start_check."

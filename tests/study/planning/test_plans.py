@@ -174,6 +174,22 @@ def test_the_agenda_says_how_many_of_the_due_reviews_it_has_time_for(learner, cl
     assert learner.call("start_session", minutes=5)["about_the_agenda"] == "Today has time for 5 of the 8 due reviews."
 
 
+def test_the_agenda_does_not_call_a_card_due_that_was_just_missed(learner):
+    results = [{"card": "a", "result": "missed"}]
+    finish(learner, 1, subject="Words", new_cards=cards("a"), card_results=results, minutes_observed=30)
+    briefing = learner.call("start_session")
+    assert briefing["due"]["coming_back"] == 1
+    assert "due review" not in briefing["about_the_agenda"]
+
+
+def test_no_new_plan_is_promised_to_a_learner_who_returns_on_the_deadline(learner, clock):
+    learner.write("set_study_goal", subject="Words", deadline="2031-03-07")
+    learner.write("finish_session", **FINISH)
+    clock.advance(4 * DAY)
+    about_the_agenda = learner.call("start_session")["about_the_agenda"]
+    assert about_the_agenda.startswith("The learner has missed 3 study days in a row. Today is the deadline")
+
+
 def test_the_plan_begins_a_card_and_its_reverse_on_different_days(pupil):
     pupil.write("log_cards", subject="Words", cards=[each | {"reverse": True} for each in cards("a", "b")])
     days = pupil.call("create_study_plan", topic="Words")["days"]
