@@ -78,6 +78,18 @@ def repairing(luck: random.Random) -> Learner:
     return learner
 
 
+def drilled(luck: random.Random) -> Learner:
+    """Is weak, so lessons take all the time. Only points that went wrong are asked again, three times each."""
+    learner = placed(luck, 0.25, 0.5)
+    gain_of_a_lesson = luck.uniform(0.1, 0.7)
+    for _ in range(luck.randint(3, DAYS)):
+        learner.day += 1
+        for point in [point for point in range(POINTS) if not learner.answers[point][-1][1]][:2]:
+            learner.chances[point] += gain_of_a_lesson * (1 - learner.chances[point])
+            learner.answer([point] * 3)
+    return learner
+
+
 def away(luck: random.Random, daily_loss: float = 0.005) -> Learner:
     """Stays away for up to two months."""
     learner = steady(luck)
@@ -162,6 +174,7 @@ KINDS: dict[str, Callable[[random.Random], Learner]] = {
     "Knows a point or does not": lambda luck: steady(luck, likeness=1),
     "Improving": improving,
     "Repairs what went wrong": repairing,
+    "Is asked only what went wrong": drilled,
     "Away and forgetting": away,
     "Half of the points untested": half_tested,
     "A quarter of the points count 70%": weighted,
@@ -173,7 +186,7 @@ KINDS: dict[str, Callable[[random.Random], Learner]] = {
     "Crams, then a mock exam": lambda luck: with_a_mock(steady(luck, 0.2, 0.6), gain=0.5),
     "Improves, then levels off": levelling_off,
     "Learns one point a day": point_by_point,
-    # The estimate's constants were chosen on the kinds above, with other seeds. The kinds below played no part in that.
+    # The estimate's constants were chosen on the kinds above. The kinds below played no part in that.
     "Improves slowly for three months": whole_term,
     "Improves on every third day": every_third_day,
     "Improving, then a mock exam": lambda luck: with_a_mock(improving(luck)),

@@ -16,6 +16,8 @@ from deeptutor_mcp.text.likeness import normal
 FEWEST_ANSWERS = 5
 # An answer counts half as much as one on the same point that came this many days later.
 HALF_LIFE_DAYS = 5
+# A point's earliest answer counts for this part as it was given, and for the rest as the mean of all earliest answers.
+OWN_PART_OF_AN_EARLIEST_ANSWER = 0.25
 # The part of the missing marks that a day with answers is assumed to gain, until the learner's own answers say more.
 USUAL_DAILY_GAIN = 0.013
 # The standard deviation of that gain among learners.
@@ -68,6 +70,7 @@ def outlook_of(points: Sequence[PointAnswers]) -> Outlook | None:
     answer_count = sum(len(point.answers) for point in tested)
     if answer_count < FEWEST_ANSWERS:
         return None
+    tested = _with_luck_evened_out(tested)
     estimate = _drawn_towards_the_latest_mock(_estimate(tested), tested)
     # This many right-or-wrong answers of equal weight would give an estimate that is as certain as this one.
     effective_answers = _variance_of_one_answer(estimate.value, answer_count) / estimate.variance
@@ -106,6 +109,23 @@ def answers_as_of(points: Sequence[PointAnswers], days_ago: int) -> list[PointAn
 
 def _tested(points: Sequence[PointAnswers]) -> list[PointAnswers]:
     return [point for point in points if point.answers and point.share]
+
+
+def _with_luck_evened_out(tested: Sequence[PointAnswers]) -> list[PointAnswers]:
+    """Draw each point's earliest answer towards the mean of them all, which leaves that mean as it is.
+
+    Lessons ask again only about the points that were missed. Without this step, lessons would replace every unlucky
+    answer and leave every lucky one, and the estimate would rise although the learner has not improved.
+    """
+    earliest = [max(point.answers, key=lambda answer: answer.days_ago) for point in tested]
+    mean = fmean([answer.score for answer in earliest], weights=[point.share for point in tested])
+    evened_out = []
+    for point, first in zip(tested, earliest, strict=True):
+        score = mean + OWN_PART_OF_AN_EARLIEST_ANSWER * (first.score - mean)
+        answers = list(point.answers)
+        answers[answers.index(first)] = FirstAnswer(first.days_ago, score)
+        evened_out.append(PointAnswers(point.share, answers))
+    return evened_out
 
 
 def _estimate(tested: Sequence[PointAnswers]) -> _Estimate:

@@ -38,7 +38,13 @@ def test_one_answer_after_a_break_does_not_undo_the_break():
         placement = [point(0.1, (number % 2, days_ago)) for number in range(9)]
         return outlook_of([*placement, point(0.1, (1, days_ago), *later)]).expected
 
-    assert expected(30, (1, 0)) < expected(0)
+    assert expected(30, (1, 0)) < expected(0, (1, 0))
+
+
+def test_asking_only_the_missed_points_again_does_not_lift_a_learner_who_has_not_improved():
+    lucky = [point(0.1, (1, 1))] * 3
+    asked_again = [point(0.1, (0, 1), (0, 0), (1, 0), (0, 0))] * 7
+    assert outlook_of(lucky + asked_again).expected < 0.42
 
 
 @given(
