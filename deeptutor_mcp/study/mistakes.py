@@ -20,7 +20,6 @@ from deeptutor_mcp.study.ledger.session_days import days_of_session_days
 from deeptutor_mcp.study.model import Mistake, SessionDay
 from deeptutor_mcp.study.session_days import current_session_day, todays_session_days
 from deeptutor_mcp.text.likeness import distinct, is_alike, is_same_text, loose
-from deeptutor_mcp.text.plurals import counted
 from deeptutor_mcp.text.spacing import trimmed
 
 NO_ANSWER = "(no answer)"
@@ -51,13 +50,12 @@ class Misconception:
     def summary(self) -> dict[str, Any]:
         first = self.history[-1]
         session_days = len({each.session_day_id for each in self.history})
-        sessions_since = counted(max(session_days, self.session_days_since), "session")
         return {
             "misconception": first.misconception or None,
             "status": "open" if self.is_open else "resolved",
             "times": len(self.history),
             "came_back": session_days - 1,
-            "seen": f"in {session_days} of {sessions_since} since {first.day}",
+            "seen": f"in {session_days} of {max(session_days, self.session_days_since)} sessions since {first.day}",
         }
 
 

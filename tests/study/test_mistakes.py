@@ -28,8 +28,3 @@ def test_a_new_label_is_shown_the_labels_like_it(learner):
     learner.write("log_mistake", **MISTAKE)
     saved = learner.write("log_mistake", **MISTAKE | {"question": "Another", "misconception": "Inner derivatives"})
     assert saved["similar_misconceptions"] == ["Inner derivative"]
-
-
-def test_one_session_is_counted_in_the_singular(learner):
-    finish(learner, 1, mistakes=[MISTAKE])
-    assert learner.call("start_session")["open_misconceptions"][0]["seen"].startswith("in 1 of 1 session since")
