@@ -8,7 +8,7 @@ import pytest
 from deeptutor_mcp.publish import publisher
 from tests.support.deeptutor import ENTRIES
 from tests.support.entries import notebook_of, review_in_the_app
-from tests.support.ledger import delivered, ledger_path
+from tests.support.ledger import delivered, lose_the_ledger
 from tests.support.relay import Exchange, down
 from tests.support.service import wait_for
 from tests.support.study import FINISH, MISTAKE, TALK, cards, fronts
@@ -115,7 +115,7 @@ def test_notebooks_beyond_the_largest_reply(pupil, state):
         pupil.api.new_record(notebook_id, output="x" * 34 * 2**20)
     pupil.write("finish_session", report="More", debrief="More")
     delivered(state)
-    ledger_path(state).unlink()
+    lose_the_ledger(state)
     briefing = pupil.call("start_session")
     assert briefing["sessions_finished"] == 2
     assert fronts(briefing["plan"]["focus"]) == ["a"]

@@ -10,7 +10,7 @@ import pytest
 from deeptutor_mcp.publish.notebook_format import METADATA_KEY
 from tests.support.deeptutor import ENTRIES
 from tests.support.entries import entry_of, notebook_of
-from tests.support.ledger import delivered, ledger_path
+from tests.support.ledger import delivered, lose_the_ledger
 
 pytestmark = pytest.mark.exhaustive
 
@@ -75,7 +75,7 @@ def failures_after_a_rebuild(pupil, state, caplog):
 
     def rebuild():
         caplog.clear()
-        ledger_path(state).unlink()
+        lose_the_ledger(state)
         replies = {tool: pupil.reply(tool, **arguments) for tool, arguments in calls.items()}
         errors = [f"{tool}: {reply.content[0].text}" for tool, reply in replies.items() if reply.is_error]
         errors += [

@@ -13,7 +13,7 @@ from tests.support.entries import (
     practice_state_of,
     questions_in,
 )
-from tests.support.ledger import delivered, give_former_id, ledger_path, rows
+from tests.support.ledger import delivered, give_former_id, lose_the_ledger, rows
 from tests.support.relay import Exchange, down
 from tests.support.restoring import back_up_deeptutor
 from tests.support.service import wait_for
@@ -169,7 +169,7 @@ def test_a_deeptutor_that_has_lost_data_is_given_all_of_it_again(pupil, clock, s
     assert everything_in_deeptutor() == copy
     assert pupil.write("review_card", card=mistake["id"], result="missed")["front"] == mistake["front"]
     delivered(state)
-    ledger_path(state).unlink()
+    lose_the_ledger(state)
     assert pupil.call("get_progress")["cards"] == progress["cards"]
 
 
@@ -180,7 +180,7 @@ def test_a_lost_ledger_is_rebuilt_whole(pupil, clock, state):
     before = everything_read(pupil)
     history = pupil.call("get_study_history", session_id=session)
     schedules = rows(state, "SELECT id, schedule, due_at FROM items ORDER BY id")
-    ledger_path(state).unlink()
+    lose_the_ledger(state)
     assert everything_read(pupil) == before
     assert rows(state, "SELECT id, schedule, due_at FROM items ORDER BY id") == schedules
     for result in history["sessions"][0]["card_results"]:
@@ -193,7 +193,7 @@ def test_what_was_saved_before_the_import_joins_what_deeptutor_has(client, relay
     client.write("log_cards", cards=cards("amo"))
     delivered(state)
     relay.behave = down
-    ledger_path(state).unlink()
+    lose_the_ledger(state)
     client.write("set_study_goal", subject="latin", deadline="2040-01-01")
     client.write("log_cards", subject="latin", cards=cards("amo", "amas"))
     assert client.call("get_due_cards")["not_counted_yet"]
@@ -218,7 +218,7 @@ def test_an_import_that_is_cut_off_says_so_and_goes_on(client, relay, state, mon
     client.write("log_cards", cards=cards(*"abcdefg"))
     delivered(state)
     relay.behave = down_from_the_third_page
-    ledger_path(state).unlink()
+    lose_the_ledger(state)
     due = client.call("get_due_cards")
     assert due["due"]["new_cards"] == 4
     assert due["not_counted_yet"] == 3

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.deeptutor import ENTRIES
 from tests.support.entries import notebook_of
-from tests.support.ledger import delivered, ledger_path
+from tests.support.ledger import delivered, lose_the_ledger
 from tests.support.study import FINISH, MISTAKE, TALK, cards, fronts
 
 PAIRS = [("sie", "Sie"), ("Maße", "Masse"), ("git branch -d", "git branch -D"), (r"$\delta$", r"$\Delta$")]
@@ -54,7 +54,7 @@ def test_code_and_think_tags_come_back_from_deeptutors_copy_as_written(pupil, st
         transcript=[{"role": "user", "content": "    ls\n    cd /data/user/0/app"}],
     )
     delivered(state)
-    ledger_path(state).unlink()
+    lose_the_ledger(state)
     briefing = pupil.another("poke").call("start_session")
     (card,) = briefing["plan"]["focus"]
     (wrong,) = briefing["open_misconceptions"]

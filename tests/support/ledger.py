@@ -1,8 +1,10 @@
 """A look into a state folder's ledgers."""
 
+import asyncio
 from contextlib import closing
 
 from deeptutor_mcp.state.learners import OWNERS_USER, Learner, learners_with_a_ledger
+from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.study.ledger.database import LedgerFile
 from deeptutor_mcp.study.ledger.items import save_former_ids
 from deeptutor_mcp.study.ledger.learner import change_learner_settings
@@ -46,6 +48,17 @@ def ledger_path(state):
     """The file of the only learner who has a ledger."""
     (only,) = learners_with_a_ledger(state)
     return only.ledger_path
+
+
+def lose_the_ledger(state):
+    """Delete the only learner's ledger between two deliveries. A delivery under way would fail, and log an error."""
+    (only,) = learners_with_a_ledger(state)
+
+    async def delete():
+        async with SharedLocks(state).hold(only.lock_name("copy")):
+            only.ledger_path.unlink()
+
+    asyncio.run(delete())
 
 
 def give_former_id(state, item_id, number):
