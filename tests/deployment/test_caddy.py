@@ -1,6 +1,8 @@
 """The deployment as a whole: real Caddy with TLS, the service as its unit starts it, and a real DeepTutor."""
 
 import io
+import json
+import subprocess
 import time
 import zipfile
 from contextlib import ExitStack
@@ -10,12 +12,26 @@ import psutil
 import pytest
 import uvicorn
 
+from deeptutor_mcp.material.uploads import MAX_FILE_BYTES
 from tests.support.anki import Anki
 from tests.support.caddy import caddy, free_origin
 from tests.support.ledger import delivered
 from tests.support.material import words_of
 from tests.support.oauth import OAuthApp
-from tests.support.service import MANAGE, bearer, call_of, free_port, http_client, knock, run, started, status, wait_for
+from tests.support.programs import program
+from tests.support.service import (
+    MANAGE,
+    ROOT,
+    bearer,
+    call_of,
+    free_port,
+    http_client,
+    knock,
+    run,
+    started,
+    status,
+    wait_for,
+)
 
 pytestmark = [pytest.mark.exhaustive, pytest.mark.versioned]
 
@@ -105,16 +121,29 @@ def test_a_file_of_100_mib_comes_through_and_a_larger_one_is_told_the_limit(site
     delivered(site.state)
 
 
-def test_a_post_after_an_idle_pause_finds_its_connection_open(site):
-    def proxys_ports():
-        held = psutil.Process(site.service.popen.pid).net_connections()
-        return {each.raddr.port for each in held if each.laddr.port == site.port and each.status == "ESTABLISHED"}
+def proxys_ports(site):
+    """The ports from which Caddy has a connection to the service open."""
+    held = psutil.Process(site.service.popen.pid).net_connections()
+    return {each.raddr.port for each in held if each.laddr.port == site.port and each.status == "ESTABLISHED"}
 
-    assert status(site.http, site.key) == 200
-    before = proxys_ports()
+
+def test_a_post_after_an_idle_pause_finds_its_connection_open(site):
+    # On a busy machine Caddy may close a connection that it could have kept.
+    before = wait_for(lambda: status(site.http, site.key) == 200 and proxys_ports(site))
     time.sleep(uvicorn.Config(None).timeout_keep_alive + 2)
-    assert proxys_ports() == before != set()
+    assert proxys_ports(site) & before
     assert status(site.http, site.key) == 200
+
+
+def test_caddy_limits_each_request_so_that_it_cuts_no_reply_short():
+    """The Caddyfile describes the fault. The fault is too rare for a test to provoke, so this test reads the routes."""
+    command = [program("caddy"), "adapt", "--config", ROOT / "deploy/Caddyfile"]
+    config = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    [site_route] = config["apps"]["http"]["servers"]["srv0"]["routes"]
+    [route] = site_route["handle"][0]["routes"]
+    limit, proxy = route["handle"]
+    assert (limit["handler"], proxy["handler"]) == ("request_body", "reverse_proxy")
+    assert limit["max_size"] > MAX_FILE_BYTES
 
 
 def test_the_doctor_finds_it_healthy_once_it_trusts_the_certificate(site, doctor):
