@@ -5,11 +5,14 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from deeptutor_mcp.study.checks.outlook import FirstAnswer, Outlook, PointAnswers, outlook_of
+from deeptutor_mcp.study.checks.outlook import Outlook, outlook_of
+from deeptutor_mcp.study.checks.scores import FirstAnswer, PointAnswers
 
 LEARNERS = 2000
 POINTS = 20
 DAYS = 21
+# The shares of an exam in which five points count 70%.
+HEAVY_FIRST = [0.7 / 5] * 5 + [0.3 / (POINTS - 5)] * (POINTS - 5)
 
 
 @dataclass
@@ -90,6 +93,45 @@ def drilled(luck: random.Random) -> Learner:
     return learner
 
 
+def on_the_agenda(luck: random.Random, largest_gain: float, likeness: float = 6) -> Learner:
+    """Is weak. Each day has lessons on three points, and a point is left alone once it has had a good run."""
+    learner = placed(luck, 0.25, 0.5, likeness)
+    gain_of_a_lesson = luck.uniform(0, largest_gain)
+    # One right answer masters an idea, and three master a fact.
+    runs = [luck.choice([1, 3]) for _ in range(POINTS)]
+    for _ in range(luck.randint(3, DAYS)):
+        learner.day += 1
+        weak = [point for point, run in enumerate(runs) if not all(right for _, right in learner.answers[point][-run:])]
+        for point in sorted(weak, key=lambda point: len(learner.answers[point]))[:3]:
+            learner.chances[point] += gain_of_a_lesson * (1 - learner.chances[point])
+            learner.answer([point] * luck.randint(2, 3))
+        if len(weak) < 3:
+            learner.answer(luck.sample(range(POINTS), 6))
+    return learner
+
+
+def mastering_a_few(luck: random.Random) -> Learner:
+    """Knows little, masters a few points, and is asked only about those."""
+    learner = placed(luck, 0.05, 0.3)
+    mastered = luck.sample(range(POINTS), luck.randint(2, 6))
+    for point in mastered:
+        learner.chances[point] = luck.uniform(0.85, 1)
+    for _ in range(luck.randint(3, 10)):
+        learner.day += 1
+        learner.answer(luck.sample(mastered, 2) * 3)
+    return learner
+
+
+def choosing(luck: random.Random) -> Learner:
+    """Knows a point or does not, and asks to be checked only on the three best points or the three worst."""
+    learner = placed(luck, 0.2, 0.8, likeness=0.7)
+    chosen = sorted(range(POINTS), key=lambda point: learner.chances[point], reverse=luck.random() < 0.5)[:3]
+    for _ in range(luck.randint(2, 8)):
+        learner.day += 1
+        learner.answer(chosen * 3)
+    return learner
+
+
 def away(luck: random.Random, daily_loss: float = 0.005) -> Learner:
     """Stays away for up to two months."""
     learner = steady(luck)
@@ -109,7 +151,16 @@ def half_tested(luck: random.Random) -> Learner:
 
 def weighted(luck: random.Random) -> Learner:
     learner = steady(luck)
-    learner.shares = [0.7 / 5] * 5 + [0.3 / (POINTS - 5)] * (POINTS - 5)
+    learner.shares = HEAVY_FIRST
+    return learner
+
+
+def with_a_module_apart(luck: random.Random) -> Learner:
+    """Knows the five points that count 70% better or worse than the others."""
+    chances = [luck.uniform(0.1, 0.95)] * 5 + [luck.uniform(0.1, 0.95)] * (POINTS - 5)
+    learner = Learner(luck, chances, HEAVY_FIRST)
+    learner.answer(range(POINTS))
+    learner.answer_daily()
     return learner
 
 
@@ -127,11 +178,10 @@ def with_a_mock(learner: Learner, gain: float = 0) -> Learner:
     return learner
 
 
-def returning(luck: random.Random) -> Learner:
-    """Improves, forgets during a break, and comes back for four questions."""
-    learner = improving(luck)
-    learner.stay_away(luck.randint(4, 20), 0.01)
-    learner.answer(luck.sample(range(POINTS), 4))
+def after_a_break(learner: Learner) -> Learner:
+    """Forgets during a break, and comes back for four questions."""
+    learner.stay_away(learner.luck.randint(4, 20), 0.01)
+    learner.answer(learner.luck.sample(range(POINTS), 4))
     return learner
 
 
@@ -181,20 +231,32 @@ KINDS: dict[str, Callable[[random.Random], Learner]] = {
     "Improving twice as fast": lambda luck: improving(luck, 0.04),
     "Slipping while studying": slipping,
     "Away and forgetting nothing": lambda luck: away(luck, 0),
-    "Back after a break": returning,
+    "Back after a break": lambda luck: after_a_break(improving(luck)),
     "Steady, then a mock exam": lambda luck: with_a_mock(steady(luck)),
     "Crams, then a mock exam": lambda luck: with_a_mock(steady(luck, 0.2, 0.6), gain=0.5),
     "Improves, then levels off": levelling_off,
     "Learns one point a day": point_by_point,
-    # The estimate's constants were chosen on the kinds above. The kinds below played no part in that.
     "Improves slowly for three months": whole_term,
     "Improves on every third day": every_third_day,
     "Improving, then a mock exam": lambda luck: with_a_mock(improving(luck)),
+    "Follows the agenda, learns nothing": lambda luck: on_the_agenda(luck, 0, likeness=200),
+    "Follows the agenda, learns slowly": lambda luck: on_the_agenda(luck, 0.15),
+    "Follows the agenda, learns well": lambda luck: on_the_agenda(luck, 0.7),
+    "Knows a heavy module differently": with_a_module_apart,
+    "Follows the agenda, then is away": lambda luck: after_a_break(on_the_agenda(luck, 0.4)),
+    "Follows the agenda, then a mock": lambda luck: with_a_mock(on_the_agenda(luck, 0.4, likeness=3)),
+    "Is strong, and slips during a break": lambda luck: after_a_break(steady(luck, 0.75, 0.95)),
+    "Masters a few points": mastering_a_few,
+    "Chooses what to be checked on": choosing,
+    # The estimate's constants were chosen on the kinds above. The kinds below played no part in that.
+    "Follows the agenda, knows a few well": lambda luck: on_the_agenda(luck, 0.3, likeness=2),
+    "Repairs, then a mock exam": lambda luck: with_a_mock(repairing(luck)),
+    "Learns point by point, then a break": lambda luck: after_a_break(point_by_point(luck)),
 }
 
 
 def main() -> None:
-    print(f"{'Learner':36}held  width  error  bias")
+    print(f"{'Learner':38}held  width  error  bias")
     for name, simulate in KINDS.items():
         luck = random.Random(name)
         learners = (simulate(luck) for _ in range(LEARNERS))
@@ -203,7 +265,7 @@ def main() -> None:
         width = statistics.mean(outlook.high - outlook.low for outlook, _ in found)
         error = statistics.mean(abs(outlook.expected - true) for outlook, true in found)
         bias = statistics.mean(outlook.expected - true for outlook, true in found)
-        print(f"{name:36}{held:4.0%}  {width:5.2f}  {error:5.3f}  {bias:+.2f}")
+        print(f"{name:38}{held:4.0%}  {width:5.2f}  {error:5.3f}  {bias:+.2f}")
 
 
 if __name__ == "__main__":

@@ -7,44 +7,20 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
-from typing import NamedTuple
 
 from deeptutor_mcp.courses.model import MasteryPath, PointKey
+from deeptutor_mcp.study.checks.regression import Estimate, mixture
+from deeptutor_mcp.study.checks.scores import FirstAnswer, PointAnswers, chance_of, score_on
 from deeptutor_mcp.text.likeness import normal
 
 FEWEST_ANSWERS = 5
-# An answer counts half as much as one on the same point that came this many days later.
-HALF_LIFE_DAYS = 5
-# A point's earliest answer counts for this part as it was given, and for the rest as the mean of all earliest answers.
-OWN_PART_OF_AN_EARLIEST_ANSWER = 0.25
-# The part of the missing marks that a day with answers is assumed to gain, until the learner's own answers say more.
-USUAL_DAILY_GAIN = 0.013
-# The standard deviation of that gain among learners.
-SPREAD_OF_DAILY_GAIN = 0.02
-# An old answer is credited with at most this many days of gain. Its other days count as days without answers.
-MOST_DAYS_OF_GAIN = 10
-# The part of the score that a day without answers is assumed to lose, and the standard deviation of that loss.
-DAILY_LOSS = 0.003
-SPREAD_OF_DAILY_LOSS = 0.004
-# A day's answers count as a mock exam if there are this many, on this share of the tested points or on this many.
+# A day counts as a mock exam if it has MOCK_ANSWERS answers. They must cover MOCK_SHARE_OF_POINTS of the tested points,
+# or MOCK_POINTS points if that is fewer.
 MOCK_ANSWERS = 10
 MOCK_SHARE_OF_POINTS = 0.8
 MOCK_POINTS = 20
 # The z-score of a range that holds the true score eight times in ten.
 Z = 1.2816
-
-
-class FirstAnswer(NamedTuple):
-    """An unaided first answer to a question."""
-
-    days_ago: int
-    score: float
-
-
-class PointAnswers(NamedTuple):
-    share: float
-    answers: Sequence[FirstAnswer]
 
 
 @dataclass(frozen=True)
@@ -58,33 +34,27 @@ class Outlook:
     basis: str
 
 
-@dataclass(frozen=True)
-class _Estimate:
-    value: float
-    variance: float
-
-
 def outlook_of(points: Sequence[PointAnswers]) -> Outlook | None:
     """Estimate today's score. None if there are too few answers."""
     tested = _tested(points)
     answer_count = sum(len(point.answers) for point in tested)
     if answer_count < FEWEST_ANSWERS:
         return None
-    tested = _with_luck_evened_out(tested)
-    estimate = _drawn_towards_the_latest_mock(_estimate(tested), tested)
+    estimate = _drawn_towards_the_latest_mock(score_on(tested), tested)
+    chance = chance_of(estimate.value, answer_count)
     # This many right-or-wrong answers of equal weight would give an estimate that is as certain as this one.
-    effective_answers = _variance_of_one_answer(estimate.value, answer_count) / estimate.variance
+    effective_answers = chance * (1 - chance) / estimate.variance
     middle, margin = _wilson(estimate.value, effective_answers)
     # With few answers the estimate can be extreme, while Wilson's middle is drawn too far towards 0.5.
     score_on_tested_points = (estimate.value + middle) / 2
     tested_share = sum(point.share for point in tested)
     untested = sum(not point.answers for point in points)
     basis = (
-        f"{answer_count} unaided first answers, on {len(points) - untested} of {len(points)} points. The range holds "
+        f"{answer_count} unaided first answers, on {len(tested)} of {len(points)} points. The range holds "
         "the true score about 8 times in 10."
     )
     if untested:
-        basis += " Untested points count as 0, except for the top of the range."
+        basis += " Untested points count as 0. For the top of the range they count like the tested ones."
     return Outlook(
         expected=round(tested_share * score_on_tested_points, 2),
         low=round(tested_share * max(0, middle - margin), 2),
@@ -111,80 +81,7 @@ def _tested(points: Sequence[PointAnswers]) -> list[PointAnswers]:
     return [point for point in points if point.answers and point.share]
 
 
-def _with_luck_evened_out(tested: Sequence[PointAnswers]) -> list[PointAnswers]:
-    """Draw each point's earliest answer towards the mean of them all, which leaves that mean as it is.
-
-    Lessons ask again only about the points that were missed. Without this step, lessons would replace every unlucky
-    answer and leave every lucky one, and the estimate would rise although the learner has not improved.
-    """
-    earliest = [max(point.answers, key=lambda answer: answer.days_ago) for point in tested]
-    mean = fmean([answer.score for answer in earliest], weights=[point.share for point in tested])
-    evened_out = []
-    for point, first in zip(tested, earliest, strict=True):
-        score = mean + OWN_PART_OF_AN_EARLIEST_ANSWER * (first.score - mean)
-        answers = list(point.answers)
-        answers[answers.index(first)] = FirstAnswer(first.days_ago, score)
-        evened_out.append(PointAnswers(point.share, answers))
-    return evened_out
-
-
-def _estimate(tested: Sequence[PointAnswers]) -> _Estimate:
-    """Average the answers, then add what has been learnt since they were given and take off what has been forgotten."""
-    weighted = _with_weights(tested)
-    answer_days = sorted({answer.days_ago for _, answer in weighted})
-    # For each day with answers, how many later days have answers too. Those are the days on which the learner gained.
-    study_days_since = {days_ago: count for count, days_ago in enumerate(answer_days)}
-    # The weights add up to 1, so each of these sums is a mean over the answers.
-    mean = sum(weight * answer.score for weight, answer in weighted)
-    days_since = sum(weight * answer.days_ago for weight, answer in weighted)
-    days_learning = sum(
-        weight * min(MOST_DAYS_OF_GAIN, study_days_since[answer.days_ago]) for weight, answer in weighted
-    )
-    days_forgetting = days_since - days_learning
-
-    noise = _variance_of_one_answer(mean, len(weighted))
-    gain = _daily_gain(tested, study_days_since, mean, noise)
-    score_with_gain = min(1, max(0, mean + gain.value * days_learning))
-    score = score_with_gain * (1 - DAILY_LOSS) ** days_forgetting
-
-    variance_of_mean = noise * sum(weight**2 for weight, _ in weighted)
-    variance_of_gain = gain.variance * days_learning**2
-    variance_of_loss = (mean * SPREAD_OF_DAILY_LOSS * days_forgetting) ** 2
-    return _Estimate(score, variance_of_mean + variance_of_gain + variance_of_loss)
-
-
-def _with_weights(tested: Sequence[PointAnswers]) -> list[tuple[float, FirstAnswer]]:
-    """Every answer with its weight. A point's share is divided among its answers, and the weights add up to 1."""
-    tested_share = sum(point.share for point in tested)
-    weighted: list[tuple[float, FirstAnswer]] = []
-    for share, answers in tested:
-        latest = min(each.days_ago for each in answers)
-        recencies = [0.5 ** ((each.days_ago - latest) / HALF_LIFE_DAYS) for each in answers]
-        scale = share / tested_share / sum(recencies)
-        weighted += [(scale * recency, answer) for recency, answer in zip(recencies, answers, strict=True)]
-    return weighted
-
-
-def _daily_gain(
-    tested: Sequence[PointAnswers], study_days_since: Mapping[int, int], mean: float, noise: float
-) -> _Estimate:
-    """How much the score rises on a day with answers.
-
-    This is a Bayesian regression of score on day, within each point, whose prior is the usual gain.
-    """
-    missing_marks = max(1 - mean, 0.05)
-    precision = 1 / (SPREAD_OF_DAILY_GAIN * missing_marks) ** 2
-    weighted_sum = precision * USUAL_DAILY_GAIN * missing_marks
-    for _, answers in tested:
-        days = [-study_days_since[each.days_ago] for each in answers]
-        middle_day = fmean(days)
-        for day, answer in zip(days, answers, strict=True):
-            precision += (day - middle_day) ** 2 / noise
-            weighted_sum += (day - middle_day) * answer.score / noise
-    return _Estimate(weighted_sum / precision, 1 / precision)
-
-
-def _drawn_towards_the_latest_mock(estimate: _Estimate, tested: Sequence[PointAnswers]) -> _Estimate:
+def _drawn_towards_the_latest_mock(estimate: Estimate, tested: Sequence[PointAnswers]) -> Estimate:
     """Move the estimate towards what the latest mock exam and later answers say, the further the more they disagree.
 
     A learner can change faster than any trend, and older answers must not outvote a test of the whole exam.
@@ -199,20 +96,13 @@ def _drawn_towards_the_latest_mock(estimate: _Estimate, tested: Sequence[PointAn
     ]
     if not mock_days:
         return estimate
-    recent = _estimate(_tested(answers_since(tested, min(mock_days))))
+    recent = score_on(_tested(answers_since(tested, min(mock_days))))
     gap = recent.value - estimate.value
-    # The variance that the gap has by chance alone, if the learner has not changed.
+    # The variance that the gap has by chance alone, if the learner has not changed. The recent answers are part
+    # of both estimates, so the variances subtract.
     by_chance = max(recent.variance - estimate.variance, 1e-9)
     trust = gap**2 / (gap**2 + by_chance)
-    # The variance of a mixture of the two estimates.
-    variance = estimate.variance + trust * by_chance + trust * (1 - trust) * gap**2
-    return _Estimate(estimate.value + trust * gap, variance)
-
-
-def _variance_of_one_answer(score: float, answer_count: int) -> float:
-    """The variance of a right-or-wrong answer. One right and one wrong answer are added, so that it is never 0."""
-    chance = (score * answer_count + 1) / (answer_count + 2)
-    return chance * (1 - chance)
+    return mixture([estimate, recent], [1 - trust, trust])
 
 
 def _wilson(score: float, count: float) -> tuple[float, float]:
@@ -243,11 +133,11 @@ def shares_of(paths: Sequence[MasteryPath], topic_weights: Mapping[str, float] |
     """
     keys = [(path.id, point.id) for path in paths for point in path.points]
     topics = [(points_named(topic, paths), weight) for topic, weight in (topic_weights or {}).items()]
-    total_given = sum(weight for points, weight in topics if points)
     weights: dict[PointKey, float] = {}
     # The largest topics go first, so that a point's own weight replaces its module's.
     for points, weight in sorted(topics, key=lambda topic: -len(topic[0])):
         weights |= {key: weight / len(points) for key in points}
+    total_given = round(sum(weights.values()), 6)
     unweighted = [key for key in keys if key not in weights]
     # Weights that add up to 1 or less are read as fractions, and any others as percentages.
     full_weight = 1 if total_given <= 1 else 100

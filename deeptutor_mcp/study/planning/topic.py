@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from deeptutor_mcp.courses.model import MasteryPath, PathPoint, PointKey
-from deeptutor_mcp.study.checks.outlook import FirstAnswer, PointAnswers, shares_of
+from deeptutor_mcp.study.checks.outlook import shares_of
 from deeptutor_mcp.study.checks.readiness import Readiness, State
+from deeptutor_mcp.study.checks.scores import FirstAnswer, PointAnswers
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS, SAME_DAY_SECONDS
 from deeptutor_mcp.study.model import Item

@@ -6,9 +6,10 @@ from datetime import date
 from functools import cached_property
 
 from deeptutor_mcp.courses.model import Linked, MasteryPath
-from deeptutor_mcp.study.checks.outlook import Outlook, PointAnswers, outlook_of
+from deeptutor_mcp.study.checks.outlook import Outlook, outlook_of
 from deeptutor_mcp.study.checks.pace import Pace, pace_of
 from deeptutor_mcp.study.checks.readiness import Readiness, readiness_of
+from deeptutor_mcp.study.checks.scores import PointAnswers
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import streak_of
 from deeptutor_mcp.study.ledger.counts import course_items

@@ -2,23 +2,30 @@
 
 from dataclasses import replace
 from datetime import date, timedelta
+from itertools import product
 
 import pytest
 
-from deeptutor_mcp.study.checks.outlook import FirstAnswer, Outlook, PointAnswers, outlook_of
+from deeptutor_mcp.study.checks.outlook import Outlook, outlook_of
 from deeptutor_mcp.study.checks.pace import pace_of
+from deeptutor_mcp.study.checks.scores import FirstAnswer, PointAnswers
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.reports.summary import BestStep, ReadinessSummary
 
 FIRST = date(2031, 3, 3)
 
 
-def pace_on(day, checks, points=10, days_away=0, **terms):
-    """The pace on that day of a run of 21. `checks` gives, by day, on how many points a question went right."""
-    answers = [
+def answers_on(day, checks, points=10):
+    """`checks` gives, by day, on how many points a question went right."""
+    return [
         PointAnswers(1 / points, [FirstAnswer(day - on, number < right) for on, right in checks.items()])
         for number in range(points)
     ]
+
+
+def pace_on(day, checks, points=10, days_away=0, **terms):
+    """The pace on that day of a run of 21."""
+    answers = answers_on(day, checks, points)
     goal = GoalTerms(deadline=FIRST + timedelta(21), **terms)
     return pace_of(goal, FIRST, FIRST + timedelta(day), answers, outlook_of(answers), days_away)
 
@@ -30,6 +37,7 @@ def pace_on(day, checks, points=10, days_away=0, **terms):
         (5, {}, "unknown"),
         (0, {0: 3}, "unknown"),
         (1, {0: 1}, "unknown"),
+        (1, {1: 5}, "unknown"),
         (1, {0: 9}, "on_pace"),
         (5, {0: 3}, "behind"),
         (5, {0: 3, 5: 5}, "on_pace"),
@@ -44,16 +52,17 @@ def test_the_status_follows_the_expected_score(day, checks, status):
     assert pace_on(day, checks).status == status
 
 
-def test_the_line_runs_from_the_first_score_to_the_target_over_study_days():
-    assert pace_on(0, {0: 5}).score_needed_today == 0.5
-    assert pace_on(7, {0: 5}).score_needed_today == 0.6
+def test_the_score_needed_rises_from_just_under_the_first_score_to_the_target_over_study_days():
+    assert pace_on(0, {0: 5}).score_needed_today == 0.45
+    assert pace_on(7, {0: 5}).score_needed_today == 0.57
     assert pace_on(21, {0: 5}, target_score=0.65).score_needed_today == 0.65
-    assert pace_on(2, {0: 5}, days_off=["monday", "tuesday"]).score_needed_today == 0.5
+    assert pace_on(2, {0: 5}, days_off=["monday", "tuesday"]).score_needed_today == 0.45
 
 
 def test_old_evidence_puts_nobody_ahead():
     assert pace_on(2, {0: 2, 2: 10}).status == "ahead"
-    assert pace_on(10, {0: 2, 2: 10}).status == "on_pace"
+    assert pace_on(8, {0: 2, 2: 10}).status == "ahead"
+    assert pace_on(9, {0: 2, 2: 10}).status == "on_pace"
 
 
 def test_nobody_is_ahead_after_days_away():
@@ -61,9 +70,18 @@ def test_nobody_is_ahead_after_days_away():
     assert pace_on(7, {0: 2, 2: 10}, days_away=4).status == "on_pace"
 
 
-def test_days_away_leave_no_tolerance():
-    assert pace_on(3, {0: 7, 1: 7}).status == "on_pace"
-    assert pace_on(3, {0: 7, 1: 7}, days_away=2).status == "behind"
+@pytest.mark.parametrize("days_away", [0, 4])
+def test_behind_means_under_the_score_needed_today(days_away):
+    for day, right in product(range(1, 22), range(11)):
+        checks = {0: 4, day: right}
+        pace = pace_on(day, checks, days_away=days_away)
+        assert (pace.status == "behind") == (outlook_of(answers_on(day, checks)).expected < pace.score_needed_today)
+
+
+def test_nobody_is_on_pace_on_the_eve_with_less_than_the_target():
+    checks = {0: 3, 20: 6}
+    expected = outlook_of(answers_on(20, checks)).expected
+    assert pace_on(20, checks, target_score=expected + 0.04).status == "behind"
 
 
 def test_a_learner_who_stays_away_and_has_no_score_is_behind():

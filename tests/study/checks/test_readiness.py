@@ -96,10 +96,10 @@ def test_the_run_begins_when_the_deadline_is_set_and_anew_once_it_has_passed(pup
     clock.advance(12 * DAY)
     pupil.write("set_study_goal", goal="Pass")
     assert pace()["since"] == "2031-03-01"
-    assert pace()["score_needed_today"] == 0.65
+    assert pace()["score_needed_today"] == 0.62
     assert pace()["points_ahead"] == -2
     summary = pupil.call("get_progress")["readiness"]["summary"]
-    assert summary.startswith("Behind with 12 days left, after 11 days away: the expected score is 48%")
+    assert summary.startswith("Behind with 12 days left, after 11 days away: the expected score is 47%")
     assert pupil.call("start_session")["readiness_summary"] == summary
     assert pupil.call("show_progress")["readiness"]["summary"] == summary
     clock.advance(18 * DAY)

@@ -89,7 +89,7 @@ def test_from_the_syllabus_to_the_archive(with_no_model, clock):
     assert objective(chat.api, path)["assessed_mastered"]
     briefing = tutor.begin(1)
     assert briefing["readiness_summary"].startswith("The pace is not known yet, with 20 days left")
-    assert "the expected score is 60%" in briefing["readiness_summary"]
+    assert "the expected score is 61%" in briefing["readiness_summary"]
     assert "learning “Topic 12” would gain the most marks" in briefing["readiness_summary"]
     assert briefing["outlook"]["low"] < 0.6 < briefing["outlook"]["high"]
     assert briefing["next_point"]["knowledge_point_name"] == briefing["agenda"][2]["point"] == "Topic 12"
