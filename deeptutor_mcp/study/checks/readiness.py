@@ -103,9 +103,9 @@ class Readiness:
 
     @property
     def has_only_slipped(self) -> bool:
-        """Whether the point is weak although it went well in most of its latest attempts."""
-        successes = sum(each.went_well for each in self.attempts[-LATEST_ATTEMPTS:])
-        return self.state is State.WEAK and successes > LATEST_ATTEMPTS / 2
+        """Whether the point is weak although most of its latest attempts went well, and at most one went wrong."""
+        went_well = [each.went_well for each in self.attempts[-LATEST_ATTEMPTS:]]
+        return self.state is State.WEAK and went_well.count(True) > LATEST_ATTEMPTS / 2 and went_well.count(False) <= 1
 
     @property
     def evidence(self) -> list[str]:
@@ -184,8 +184,13 @@ def counts_by_state(points: Sequence[Readiness]) -> dict[str, int]:
     return {state.value: sum(each.state is state for each in points) for state in State}
 
 
-def names_by_step(points: Sequence[Readiness]) -> dict[str, list[str]]:
-    """The names of the first few points to repair, to check and to learn."""
-    steps = ("repair", "check", "learn")
-    names = {step: [each.point.name for each in points if each.next_step == step] for step in steps}
-    return {f"to_{step}": found[:MAX_NAMED] for step, found in names.items() if found}
+def names_by_step(points: Sequence[Readiness]) -> dict[str, list[str] | int]:
+    """The names of the first few points to repair, to check and to learn, and how many more there are."""
+    view: dict[str, list[str] | int] = {}
+    for step in ("repair", "check", "learn"):
+        names = [each.point.name for each in points if each.next_step == step]
+        if names:
+            view[f"to_{step}"] = names[:MAX_NAMED]
+        if len(names) > MAX_NAMED:
+            view[f"more_to_{step}"] = len(names) - MAX_NAMED
+    return view

@@ -22,6 +22,8 @@ MINUTES_APART = 5
 
 ON_THE_DEADLINE = "Today is the deadline: only a light review, and nothing new."
 _NO_PATH = "No mastery path is linked, so only cards and mistakes are planned. set_study_goal(path_id) links one."
+_LESSONS_MAY_FAIL = "The plan assumes that each lesson works. A point that still goes wrong takes time from later days."
+_LIMITS_ON_NEW_CARDS = "Both minutes_per_day and new_cards_per_day limit new cards, and set_study_goal changes them."
 
 
 def study_plan(
@@ -117,10 +119,11 @@ def _notices_on(plan: Plan) -> list[str]:
         return [*notices, ON_THE_DEADLINE]
     if plan.does_not_fit:
         notices.append(what_to_drop(plan))
+    if any(task.is_a_lesson for task in plan.tasks):
+        notices.append(_LESSONS_MAY_FAIL)
     not_begun = plan.frame.cards.new - sum(task.minutes for task in plan.tasks if task.action == "learn_card")
     if not_begun:
-        pace = f"At most {plan.frame.cards.new_a_day} are begun a day; set_study_goal(new_cards_per_day) changes that."
-        notices.append(f"The plan does not reach {counted(not_begun, 'new card')}. {pace}")
+        notices.append(f"The plan does not reach {counted(not_begun, 'new card')}. {_LIMITS_ON_NEW_CARDS}")
     return notices
 
 

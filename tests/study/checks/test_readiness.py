@@ -176,3 +176,12 @@ def test_an_old_answer_is_not_said_to_be_going_well(pupil, path, clock):
     clock.advance(10 * DAY)
     about_the_points = pupil.call("get_progress")["pace"]["about_the_points"]
     assert about_the_points.endswith("Went well when last tried, but not mastered yet: 1 point.")
+
+
+@pytest.mark.parametrize(("misses", "is_a_slip"), [(1, True), (2, False)])
+def test_only_a_single_miss_is_called_a_slip(pupil, path, misses, is_a_slip):
+    questions = [choice(number, NAMES[0]) for number in range(3 + misses)]
+    take(pupil, questions, answered("1", "2", "3", *["None of the above"] * misses))
+    agenda = pupil.call("start_session", minutes=600)["agenda"]
+    (repair,) = [step for step in agenda if step["action"] == "repair"]
+    assert ("mostly gone well" in repair["why"]) == is_a_slip

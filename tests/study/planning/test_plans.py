@@ -39,6 +39,17 @@ def test_work_that_does_not_fit_is_named_and_what_counts_least_is_dropped(pupil)
     assert pupil.call("create_study_plan", topic="Exam", minutes_per_day=50)["does_not_fit"] == []
 
 
+def test_a_plan_with_lessons_says_that_it_counts_on_them(pupil):
+    outline(pupil)
+    assert "assumes that each lesson works" in pupil.call("create_study_plan", topic="Physics")["notice"]
+
+
+def test_a_list_of_points_that_is_cut_says_how_many_more_there_are(pupil):
+    outline(pupil, subject="Exam")
+    readiness = pupil.call("show_progress")["readiness"]
+    assert len(readiness["to_learn"]) + readiness["more_to_learn"] == 10
+
+
 def test_a_lesson_has_the_ids_that_the_mastery_tools_take(pupil):
     outline(pupil)
     lesson = pupil.call("create_study_plan", topic="Physics")["days"][0]["tasks"][0]

@@ -123,7 +123,7 @@ def test_new_cards_are_planned_and_our_records_are_not_the_learners_notes(pupil)
     pupil.write("log_cards", subject="Spanish", cards=[{"front": str(n), "back": "b"} for n in range(10)])
     plan = pupil.call("create_study_plan", topic="Spanish", days=2)
     assert tasks_in(plan) == [[("learn_card", None, 4)]] * 2
-    assert "does not reach 2 new cards" in plan["notice"]
+    assert "does not reach 2 new cards. Both minutes_per_day and new_cards_per_day limit" in plan["notice"]
     (item,) = pupil.call("generate_revision_checklist", topic="Spanish")["items"]
     assert item["evidence"] == ["10 cards not begun yet."]
     assert pupil.call("explain_topic", topic="Spanish")["notes"] == []
