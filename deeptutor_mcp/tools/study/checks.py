@@ -35,9 +35,9 @@ async def start_check(
     subject: SubjectName | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Test knowledge points, with one question or a mock exam. Only checks earn mastery. Call this before the learner
-    sees the questions, and keep the answers back. Three right answers to different questions master a point, or more
-    after a miss. A concept needs the learner's own explanation."""
+    """Test knowledge points, with one question or a mock exam. Only checks earn mastery. Call this before you ask,
+    and keep the answers back. Three right answers to different questions master a point, or more after a miss.
+    A concept needs the learner's own explanation."""
     reply = await begin_check(await StudyService.open(call, subject, session_id), questions, title, shuffle)
     return await asyncio.to_thread(with_questions, reply | {"how_to_go_on": _HOW_TO_GO_ON})
 
