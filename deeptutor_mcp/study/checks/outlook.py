@@ -34,12 +34,17 @@ class Outlook:
     basis: str
 
 
+def has_enough_answers(points: Sequence[PointAnswers]) -> bool:
+    """Whether a score can be estimated."""
+    return sum(len(point.answers) for point in _tested(points)) >= FEWEST_ANSWERS
+
+
 def outlook_of(points: Sequence[PointAnswers]) -> Outlook | None:
     """Estimate today's score. None if there are too few answers."""
+    if not has_enough_answers(points):
+        return None
     tested = _tested(points)
     answer_count = sum(len(point.answers) for point in tested)
-    if answer_count < FEWEST_ANSWERS:
-        return None
     estimate = _drawn_towards_the_latest_mock(score_on(tested), tested)
     chance = chance_of(estimate.value, answer_count)
     # This many right-or-wrong answers of equal weight would give an estimate that is as certain as this one.

@@ -67,7 +67,10 @@ class PointAnswers(NamedTuple):
 
 
 class _PerTrait(NamedTuple):
-    """One number for each trait: its value, its spread, or its weight in the chance of a right answer."""
+    """The learner's five traits, each with one number.
+
+    The numbers are the traits' usual values, their spreads, or their weights in a chance of a right answer.
+    """
 
     # Today's chance on a point that no other trait bears on.
     level: float
@@ -121,7 +124,14 @@ def score_on(tested: Sequence[PointAnswers]) -> Estimate:
 
     The score is estimated for each kind of learner. A kind counts for more the better it explains the answers.
     """
-    estimates, log_likelihoods = zip(*(_score_for_kind(kind, tested) for kind in _KINDS), strict=True)
+    mean_of_points = fmean([fmean([answer.score for answer in point.answers]) for point in tested])
+    chance = chance_of(mean_of_points, sum(len(point.answers) for point in tested))
+    answer_days = sorted({answer.days_ago for point in tested for answer in point.answers})
+    # For each day with answers, how many later days have answers too. Those are the days on which the learner gained.
+    study_days_since = {days_ago: count for count, days_ago in enumerate(answer_days)}
+
+    by_kind = [_score_for_kind(kind, tested, chance, study_days_since) for kind in _KINDS]
+    estimates, log_likelihoods = zip(*by_kind, strict=True)
     best = max(log_likelihoods)
     odds = [kind.odds * math.exp(each - best) for kind, each in zip(_KINDS, log_likelihoods, strict=True)]
     return mixture(estimates, odds)
@@ -132,14 +142,14 @@ def chance_of(mean_score: float, answer_count: int) -> float:
     return (mean_score * answer_count + 1) / (answer_count + 2)
 
 
-def _score_for_kind(kind: _Kind, tested: Sequence[PointAnswers]) -> tuple[Estimate, float]:
-    """Today's score if the learner is of this kind, and the log-likelihood of such a learner giving these answers."""
-    mean_of_points = fmean([fmean([answer.score for answer in point.answers]) for point in tested])
-    chance = chance_of(mean_of_points, sum(len(point.answers) for point in tested))
+def _score_for_kind(
+    kind: _Kind, tested: Sequence[PointAnswers], chance: float, study_days_since: Mapping[int, int]
+) -> tuple[Estimate, float]:
+    """Today's score if the learner is of this kind, and the log-likelihood of such a learner giving these answers.
+
+    `chance` is a rough chance of a right answer, which scales what is assumed.
+    """
     answer_variance = chance * (1 - chance)
-    answer_days = sorted({answer.days_ago for point in tested for answer in point.answers})
-    # For each day with answers, how many later days have answers too. Those are the days on which the learner gained.
-    study_days_since = {days_ago: count for count, days_ago in enumerate(answer_days)}
     tested_share = sum(point.share for point in tested)
     largest_share = max(point.share for point in tested)
 
@@ -198,7 +208,7 @@ def _days_on(
     has_gone_wrong = False
     for days_ago, scores in sorted(scores_by_day.items(), reverse=True):
         days_learning = min(MOST_DAYS_OF_GAIN, study_days_since[days_ago])
-        # That day's chance was lower by what has been gained since, and higher by what has been forgotten since.
+        # A past day's chance differs from today's: it lacks the later gains, and still has what was later forgotten.
         weights = _PerTrait(
             level=1,
             daily_gain=-days_learning,

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from deeptutor_mcp.courses.model import PointKey
 from deeptutor_mcp.study.cards.focus import DEFAULT_SIZE
-from deeptutor_mcp.study.checks.outlook import MOCK_ANSWERS, MOCK_POINTS, outlook_of
+from deeptutor_mcp.study.checks.outlook import MOCK_ANSWERS, MOCK_POINTS, has_enough_answers
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.piles import Pile
 from deeptutor_mcp.study.ledger.records import data_of, records_of_session_day
@@ -127,7 +127,7 @@ def _needs_placement(context: StudyContext, topic: Topic) -> bool:
     """Whether enough points are untried, and there are too few answers to estimate a score."""
     untried = sum(point.readiness.next_step == "learn" and not point.readiness.attempts for point in topic.points)
     is_all_new = untried > 1 and untried == len(topic.points)
-    return (untried >= POINTS_WORTH_A_PLACEMENT_CHECK or is_all_new) and outlook_of(topic.answers(context)) is None
+    return (untried >= POINTS_WORTH_A_PLACEMENT_CHECK or is_all_new) and not has_enough_answers(topic.answers(context))
 
 
 def _day_of_latest_mock(context: StudyContext, point_count: int) -> date | None:
