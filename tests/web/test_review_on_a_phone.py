@@ -17,8 +17,13 @@ from tests.support.study import cards
 
 pytestmark = pytest.mark.slow
 
-DAY = 86400
+HOUR = 3600
+DAY = 24 * HOUR
 PHONE = {"viewport": {"width": 320, "height": 568}, "device_scale_factor": 2, "is_mobile": True, "has_touch": True}
+
+
+def script_that_moves_the_clock(seconds):
+    return f"{{ const now = Date.now; Date.now = () => now() + {seconds * 1000}; undefined }}"
 
 
 class Phone:
@@ -43,6 +48,9 @@ class Phone:
         nothing_waits = "() => !Object.keys(localStorage).some((key) => key.startsWith('waiting'))"
         # One test sends 200 answers, one at a time, on a machine that other tests keep busy.
         self.page.wait_for_function(nothing_waits, timeout=120_000)
+
+    def move_clock(self, seconds):
+        self.page.evaluate(script_that_moves_the_clock(seconds))
 
     def press(self, label):
         self.page.get_by_role("button", name=label).tap()
@@ -186,7 +194,7 @@ def test_yesterdays_finished_round_is_not_shown_as_todays(phone):
     for _ in range(3):
         phone.rate_by_keys("3")
     phone.shows("That is the round")
-    phone.context.add_init_script(f"const now = Date.now; Date.now = () => now() + {DAY * 1000}")
+    phone.context.add_init_script(script_that_moves_the_clock(DAY))
     phone.page.reload()
     phone.shows("no more cards on this phone")
     expect(phone.page.locator(".tile")).to_have_count(0)
@@ -338,18 +346,59 @@ add("Basic", "<img src='map.png'>", "Peru [sound:say.wav]")
 @pytest.mark.parametrize("is_wrong_from_the_start", [True, False])
 def test_a_wrong_clock_misplaces_no_answer(new_phone, link, clock, state, error, is_wrong_from_the_start):
     phone = new_phone()
-    set_clock = f"const now = Date.now; Date.now = () => now() + {error * 1000}; undefined"
     if is_wrong_from_the_start:
-        phone.context.add_init_script(set_clock)
+        phone.context.add_init_script(script_that_moves_the_clock(error))
     clock.advance(DAY)
     opened_at = time.time()
     phone.open(link).lose_signal()
     if not is_wrong_from_the_start:
-        phone.page.evaluate(set_clock)
+        phone.move_clock(error)
     phone.rate("Knew it")
     phone.regain_signal()
     ((at,),) = rows(state, "SELECT at FROM reviews")
     assert opened_at <= at <= time.time()
+
+
+@pytest.mark.parametrize(
+    ("on_the_way", "clock_error"),
+    [(600, 0), (0, DAY), (0, -DAY)],
+    ids=["slow reply", "clock set forward", "clock set back"],
+)
+def test_a_reply_between_two_answers_does_not_change_their_order(phone, clock, state, on_the_way, clock_error):
+    held = []
+    phone.context.route(phone.page.url, lambda route: held.append(route))
+    phone.move_clock(clock_error)
+    phone.rate("Knew it")
+    phone.shows("waiting on this phone: 1", "footer")
+    first_reply = held[0].fetch()
+    clock.advance(on_the_way)
+    phone.move_clock(on_the_way)
+    phone.rate("Missed")
+    phone.shows("waiting on this phone: 2", "footer")
+    held[0].fulfill(response=first_reply)
+    phone.shows("waiting on this phone: 1", "footer")
+    phone.rate("Hard")
+    phone.rate("Knew it")
+    phone.shows("waiting on this phone: 3", "footer")
+    phone.context.unroute_all()
+    phone.wait_until_sent()
+    assert rows(state, STANDING) == [("uno", "free"), ("dos", "missed"), ("tres", "hard"), ("dos", "free")]
+
+
+def test_a_reply_that_is_read_after_a_night_does_not_date_an_answer_to_the_evening(phone, clock, state):
+    held = []
+    phone.context.route(phone.page.url, lambda route: held.append(route), times=1)
+    phone.rate("Knew it")
+    phone.shows("waiting on this phone: 1", "footer")
+    reply = held[0].fetch()
+    clock.advance(10 * HOUR)
+    phone.move_clock(10 * HOUR)
+    held[0].fulfill(response=reply)
+    phone.wait_until_sent()
+    phone.rate("Hard")
+    phone.wait_until_sent()
+    (evening,), (morning,) = rows(state, "SELECT at FROM reviews ORDER BY id")
+    assert morning - evening > 10 * HOUR
 
 
 def test_a_card_that_a_chat_has_reviewed_is_not_asked_again(phone, learner):
@@ -452,6 +501,7 @@ def test_a_week_beside_a_chat_keeps_each_evenings_promise(new_phone, learner, cl
             given.append((in_chat, "free"))
             promised -= 1
             phone.page.reload()
+            phone.shows(f"1 / {promised}" if promised else "done for today")
         if day % 2:
             phone.lose_signal()
         for _ in range(promised):

@@ -44,7 +44,7 @@ const host = {
 
   save({ id, card, result }, isUndo) {
     if (result === "suspended") return change(card, id, "edit_card", { suspended: !isUndo });
-    change(card, id, "review_card", { result, for_widget: { answer_id: id, undo: isUndo, given_at: serviceTime() } });
+    change(card, id, "review_card", { result, for_widget: { answer_id: id, undo: isUndo, given_at: answerTime() } });
   },
 
   onChange() {

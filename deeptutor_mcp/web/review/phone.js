@@ -45,16 +45,38 @@ function rememberIfPossible(key, value) {
   }
 }
 
+// In seconds: what to add to the phone's clock to get the service's time, and the latest such time that was read.
+function storedClock() {
+  return recall("clock") ?? { offset: 0, latest: 0 };
+}
+
 // The service's time, by the phone's clock and its last known error. It never runs back between two calls.
 function serviceTime() {
-  const { offset, latest } = recall("clock") ?? { offset: 0, latest: 0 };
+  const { offset, latest } = storedClock();
   const now = Math.max(latest + 0.001, Date.now() / 1000 + offset);
   rememberIfPossible("clock", { offset, latest: now });
   return now;
 }
 
+// The service wrote `timeInReply` at some moment between the call's start and now. That gives a range for the offset.
+// The offset moves only as far as the range demands, so a slow reply does not set a right clock back.
+function correctClock(timeInReply, callBeganAt) {
+  const leastOffset = timeInReply - Date.now() / 1000;
+  const greatestOffset = timeInReply - callBeganAt;
+  const offset = Math.max(leastOffset, Math.min(storedClock().offset, greatestOffset));
+  rememberIfPossible("clock", { offset, latest: timeInReply });
+}
+
+// The date of an answer that is given now. The service replays answers by their dates.
+// So the date follows those of the waiting answers, even if the clock has been corrected since they were given.
+function answerTime() {
+  const waitingTimes = changeKeys("waiting").map((key) => recall(key)?.sent.for_widget?.given_at ?? 0);
+  return Math.max(serviceTime(), ...waitingTimes.map((time) => time + 0.001));
+}
+
 // Runs a tool. Resolves to its `result`, the `learner` behind this link, and the service's time.
 async function callService(name, sent) {
+  const beganAt = Date.now() / 1000;
   let response, reply;
   try {
     response = await fetch(location.pathname, {
@@ -70,7 +92,7 @@ async function callService(name, sent) {
   }
   obstacle = null;
   if (reply.result) {
-    rememberIfPossible("clock", { offset: reply.now - Date.now() / 1000, latest: reply.now });
+    correctClock(reply.now, beganAt);
     return reply;
   }
   const error = { code: reply.error?.code ?? "OFFLINE" };
