@@ -68,9 +68,9 @@ async def create_mastery_path(
     notebook_id: NotebookId | None = None,
     subject: Annotated[SubjectName, about("A study subject to link the path to")] | None = None,
 ) -> JsonObject:
-    """Create a mastery path, an outline of knowledge points, from a syllabus or your own plan. Three right answers
-    master a point of the type memory or procedure. A concept, the default type, needs the learner's own explanation.
-    notebook_id can be set only now."""
+    """Create a mastery path, an outline of knowledge points, from a syllabus or your own plan. A memory or procedure
+    point needs three right answers, or more after a miss. A concept, the default type, needs the learner's own
+    explanation. notebook_id can be set only now."""
     if subject and not call.may_use("set_study_goal"):
         raise ToolError(Code.FORBIDDEN, "This connection has no study tools. Call again without subject.", "subject")
     if course_id:
