@@ -241,6 +241,14 @@ def test_a_learners_search_results_do_not_link_to_this_machine(household):
 
 
 @pytest.mark.slow
+def test_a_new_learner_gets_a_qr_code_for_each_of_their_pages(household, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("deeptutor_mcp.cli.learners.show_qr_code", drawn.append)
+    ana = household.add(unique("ana"))
+    assert drawn == [ana.page, ana.review_page]
+
+
+@pytest.mark.slow
 def test_a_learners_review_link_opens_their_own_cards_until_they_are_removed(household):
     (owners_card,) = household.write("log_cards", subject=household.subject, cards=cards("private"))["added"]
     ana = household.add(unique("ana"))
